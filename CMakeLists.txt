@@ -1,0 +1,73 @@
+cmake_minimum_required(VERSION 3.26)
+project(lazuli LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+
+# Importing torch would take seconds, and its CMake package looks for CUDA.
+function(ask_python variable expression)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c "from importlib.metadata import *; print(${expression})"
+    OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${variable} ${answer} PARENT_SCOPE)
+endfunction()
+ask_python(TORCH_DIR "distribution('torch').locate_file('torch')")
+ask_python(PLUGIN_DIR "distribution('xla-cpu-pjrt').locate_file('xla_plugins/xla_cpu_pjrt')")
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-unused-parameter)
+add_compile_definitions(NDEBUG)
+include_directories(src)
+
+function(sources_in variable)
+  list(TRANSFORM ARGN REPLACE "(.+)" "src/\\1/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${patterns})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+# The folders that do not see PyTorch. Lowerings run once per signature, so they build at -O1.
+sources_in(COMPILER_SOURCES base pjrt hlo lower)
+add_library(compiler OBJECT ${COMPILER_SOURCES})
+target_include_directories(compiler SYSTEM PRIVATE ${PLUGIN_DIR}/include)
+target_compile_options(compiler PRIVATE -O2)
+
+sources_in(OP_SOURCES ops)
+add_library(ops OBJECT ${OP_SOURCES})
+target_compile_options(ops PRIVATE -O1)
+
+sources_in(DEVICE_SOURCES trace run device)
+add_library(device OBJECT ${DEVICE_SOURCES})
+target_compile_options(device PRIVATE -O2)
+
+sources_in(BINDING_SOURCES python)
+Python_add_library(_XLAC MODULE WITH_SOABI ${BINDING_SOURCES})
+target_compile_options(_XLAC PRIVATE -O1)
+
+foreach(target device _XLAC)
+  target_include_directories(${target} SYSTEM PRIVATE
+    ${TORCH_DIR}/include ${TORCH_DIR}/include/torch/csrc/api/include)
+  target_compile_definitions(${target} PRIVATE AT_PER_OPERATOR_HEADERS)
+endforeach()
+
+# `import torch` has loaded these libraries by the time the module is, so it needs no rpath.
+target_link_directories(_XLAC PRIVATE ${TORCH_DIR}/lib)
+target_link_libraries(_XLAC PRIVATE compiler ops device c10 torch_cpu torch_python ${CMAKE_DL_LIBS})
+set_target_properties(_XLAC PROPERTIES SKIP_BUILD_RPATH ON)
+
+if(SKBUILD)
+  install(TARGETS _XLAC DESTINATION torch_xla)
+else()
+  set_target_properties(_XLAC PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/torch_xla)
+endif()

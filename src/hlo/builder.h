@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "hlo/value.h"
+
+namespace lazuli::hlo {
+
+/// A vector parameter that carries all the run-time numbers that are wanted in one type.
+struct NumberPack {
+  DType dtype{};
+  Ints numbers;  // each element's number, as given to Builder::number
+};
+
+struct Module {
+  std::string text;
+  std::vector<NumberPack> packs;  // they follow the other parameters
+};
+
+/// Owns one program. While it lives, its thread's operations on Values append to it.
+class Builder {
+ public:
+  Builder();
+  ~Builder();
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  static Builder& current();
+
+  /// `attributes` are those of the argument of `main`.
+  Value parameter(Type type, std::vector<Attribute> attributes = {});
+  /// The `index`th scalar given at launch. It reaches the program only in the types that it is
+  /// cast to, so a double that meets f32 arrays brings no f64 along.
+  Value number(int64_t index, DType dtype, bool weak);
+  /// Marks the instructions that follow with `where`, which shows in XLA's dumps and profiles.
+  void locate(std::string where);
+
+  Instruction& add(Instruction instruction);
+  Region region(const std::vector<Type>& arguments,
+                const std::function<Values(const Values&)>& body);
+
+  /// StableHLO text, without the instructions that `results` do not need.
+  Module finish(const Values& results) const;
+
+ private:
+  Instruction& store(Instruction instruction);
+
+  Builder* outer_;
+  std::deque<Instruction> instructions_;
+  std::vector<std::string> locations_;
+  Region main_;
+  Region* open_ = &main_;
+};
+
+}  // namespace lazuli::hlo

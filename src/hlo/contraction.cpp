@@ -1,0 +1,96 @@
+#include "hlo/contraction.h"
+
+#include <algorithm>
+
+namespace lazuli::hlo {
+namespace {
+
+/// Accelerators would otherwise round f32 operands to fewer bits.
+Attribute full_precision() {
+  return {"precision_config", "[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]"};
+}
+
+/// Lets the product read a transposed operand where it lies, if its free axes keep their order.
+void absorb_transpose(Value& x, Ints& contracting, Ints& batch) {
+  const Instruction& source = x.instruction();
+  if (source.opcode != "stablehlo.transpose") return;
+  const Ints& permutation = source.ints("permutation");
+  const Ints free = other_axes(x.rank(), joined(batch, contracting));
+  if (!std::ranges::is_sorted(pick(permutation, free))) return;
+  x = source.operands[0];
+  contracting = pick(permutation, contracting);
+  batch = pick(permutation, batch);
+}
+
+std::string roles(const ConvolutionAxes& axes, std::string_view batch, std::string_view feature) {
+  std::vector<std::string> names(axes.spatial.size() + 2);
+  names.at(axes.batch) = batch;
+  names.at(axes.feature) = feature;
+  for (size_t i = 0; i < axes.spatial.size(); ++i) names.at(axes.spatial[i]) = text(i);
+  return text('[', names, ']');
+}
+
+}  // namespace
+
+Value dot(Value a, Value b, DotAxes axes) {
+  require(a.dtype() == b.dtype() && !is_bool(a.dtype()), "numbers of one type");
+  const Ints a_free = other_axes(a.rank(), joined(axes.a_batch, axes.a_contracting));
+  const Ints b_free = other_axes(b.rank(), joined(axes.b_batch, axes.b_contracting));
+  require(pick(a.shape(), axes.a_contracting) == pick(b.shape(), axes.b_contracting) &&
+              pick(a.shape(), axes.a_batch) == pick(b.shape(), axes.b_batch),
+          "matching sizes");
+  const Shape shape =
+      joined(pick(a.shape(), joined(axes.a_batch, a_free)), pick(b.shape(), b_free));
+  if (a.empty() || b.empty()) return full(shape, 0, a.dtype());
+  absorb_transpose(a, axes.a_contracting, axes.a_batch);
+  absorb_transpose(b, axes.b_contracting, axes.b_batch);
+  const std::string numbers =
+      text("#stablehlo.dot<lhs_batching_dimensions = [", axes.a_batch,
+           "], rhs_batching_dimensions = [", axes.b_batch, "], lhs_contracting_dimensions = [",
+           axes.a_contracting, "], rhs_contracting_dimensions = [", axes.b_contracting, "]>");
+  return emit("stablehlo.dot_general", {a, b}, {a.dtype(), shape},
+              {{"dot_dimension_numbers", numbers}, full_precision()});
+}
+
+Value matmul(Value a, Value b) {
+  require(a.rank() >= 2 && a.rank() == b.rank(), "matrices with the same batch axes");
+  const Ints batch = range(a.rank() - 2);
+  return dot(a, b, {{a.rank() - 1}, {b.rank() - 2}, batch, batch});
+}
+
+Value convolution(Value input, Value kernel, const Convolution& how) {
+  const int64_t rank = std::ssize(how.input.spatial) + 2;
+  require(input.rank() == rank && kernel.rank() == rank, "operands of the convolution's rank");
+  require(input.dtype() == kernel.dtype(), "operands of one type");
+  require(how.feature_groups > 0 && how.batch_groups > 0, "at least one group");
+  const int64_t features = kernel.size(how.kernel.batch);
+  require(input.dim(how.input.feature) == kernel.dim(how.kernel.feature) * how.feature_groups &&
+              features % how.feature_groups == 0 && features % how.batch_groups == 0,
+          "channels that match the groups");
+  Window window = how.window;
+  window.sizes = fixed(pick(kernel.shape(), how.kernel.spatial));
+  window = window.completed();
+  Shape shape(rank);
+  shape[how.output.feature] = features;
+  shape[how.output.batch] = how.batch_groups == 1
+                                ? input.dim(how.input.batch)
+                                : Dim(input.size(how.input.batch) / how.batch_groups);
+  for (size_t i = 0; i < how.input.spatial.size(); ++i) {
+    shape[how.output.spatial[i]] = window.positions(i, input.dim(how.input.spatial[i]));
+  }
+  if (input.empty() || product(shape) == 0) return full(shape, 0, input.dtype());
+  const std::string numbers =
+      text("#stablehlo.conv<", roles(how.input, "b", "f"), 'x', roles(how.kernel, "o", "i"), "->",
+           roles(how.output, "b", "f"), '>');
+  return emit("stablehlo.convolution", {input, kernel}, {input.dtype(), shape},
+              {{"window_strides", window.strides},
+               {"padding", window.padding()},
+               {"lhs_dilation", window.input_dilations},
+               {"rhs_dilation", window.dilations},
+               {"dimension_numbers", numbers},
+               {"feature_group_count", how.feature_groups},
+               {"batch_group_count", how.batch_groups},
+               full_precision()});
+}
+
+}  // namespace lazuli::hlo

@@ -1,0 +1,32 @@
+// Matrix products and convolutions. Results have the operands' type.
+#pragma once
+
+#include "hlo/reduction.h"
+
+namespace lazuli::hlo {
+
+struct DotAxes {
+  Ints a_contracting, b_contracting, a_batch, b_batch;
+};
+
+/// The result has the batch axes, then the other axes of `a`, then those of `b`.
+Value dot(Value a, Value b, DotAxes axes);
+/// [..., m, k] times [..., k, n], with equal batch axes.
+Value matmul(Value a, Value b);
+
+/// Which axis of an array plays which role in a convolution. For a kernel, `batch` is the axis of
+/// output features and `feature` that of input features.
+struct ConvolutionAxes {
+  int64_t batch = 0, feature = 1;
+  Ints spatial;
+};
+
+struct Convolution {
+  ConvolutionAxes input, kernel, output;
+  Window window;  // over the spatial axes; its sizes are taken from the kernel
+  int64_t feature_groups = 1, batch_groups = 1;
+};
+
+Value convolution(Value input, Value kernel, const Convolution& how);
+
+}  // namespace lazuli::hlo

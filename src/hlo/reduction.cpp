@@ -1,0 +1,186 @@
+#include "hlo/reduction.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace lazuli::hlo {
+namespace {
+
+Region combining_region(const Values& identities, const TupleCombiner& combine) {
+  const std::vector<Type> tuple = types_of(identities);
+  return region(joined(tuple, tuple), [&](const Values& both) {
+    const auto middle = both.begin() + std::ssize(tuple);
+    return combine({both.begin(), middle}, {middle, both.end()});
+  });
+}
+
+std::vector<Type> types_with_shape(const Values& arrays, const Shape& shape) {
+  std::vector<Type> types;
+  for (const Value& array : arrays) {
+    require(array.shape() == arrays[0].shape(), "arrays of one shape");
+    types.push_back({array.dtype(), shape});
+  }
+  return types;
+}
+
+Values narrow_each(Values arrays, int64_t axis, int64_t start, int64_t length, int64_t step) {
+  for (Value& array : arrays) array = narrow(array, axis, start, length, step);
+  return arrays;
+}
+
+/// even[0], odd[0], even[1], ... along `axis`.
+Value interleave(Value even, Value odd, int64_t axis) {
+  const int64_t length = even.size(axis) + odd.size(axis);
+  const Value pairs =
+      stack({even, pad_axis(odd, 0, axis, 0, even.size(axis) - odd.size(axis))}, axis + 1);
+  return narrow(reshape(pairs, with_dim(even.shape(), axis, 2 * even.size(axis))), axis, 0, length);
+}
+
+}  // namespace
+
+Values reduce(const Values& arrays, const Values& identities, const Ints& axes,
+              const TupleCombiner& combine) {
+  if (axes.empty()) return arrays;
+  const Shape shape = pick(arrays[0].shape(), other_axes(arrays[0].rank(), axes));
+  return emit({.opcode = "stablehlo.reduce",
+               .operands = joined(arrays, identities),
+               .types = types_with_shape(arrays, shape),
+               .attributes = {{"dimensions", axes}},
+               .regions = {combining_region(identities, combine)}});
+}
+
+Value reduce(Value x, Literal identity, const Ints& axes, bool keep_dims, const Combiner& combine) {
+  const Value reduced =
+      reduce({x}, {constant(identity, x.dtype())}, axes,
+             [&](const Values& a, const Values& b) { return Values{combine(a[0], b[0])}; })[0];
+  return keep_dims ? restore_axes(reduced, axes) : reduced;
+}
+
+Value restore_axes(Value reduced, const Ints& axes) {
+  const int64_t rank = reduced.rank() + std::ssize(axes);
+  const Ints kept = other_axes(rank, axes);
+  Shape shape(rank, 1);
+  for (int64_t i = 0; i < reduced.rank(); ++i) shape[kept[i]] = reduced.dim(i);
+  return broadcast_in_dim(reduced, shape, kept);
+}
+
+Value sum(Value x, const Ints& axes, bool keep_dims) {
+  return reduce(x, 0, axes, keep_dims, [](Value a, Value b) { return a + b; });
+}
+
+Value mean(Value x, const Ints& axes, bool keep_dims) {
+  const Value total = sum(x, axes, keep_dims);
+  return total / size_value(product(pick(x.shape(), axes)), x.dtype());
+}
+
+Value prod(Value x, const Ints& axes, bool keep_dims) {
+  return reduce(x, 1, axes, keep_dims, [](Value a, Value b) { return a * b; });
+}
+
+Value max(Value x, const Ints& axes, bool keep_dims) {
+  require(!is_complex(x.dtype()), "a type with an order");
+  return reduce(x, lowest(x.dtype()), axes, keep_dims, maximum);
+}
+
+Value min(Value x, const Ints& axes, bool keep_dims) {
+  require(!is_complex(x.dtype()), "a type with an order");
+  return reduce(x, highest(x.dtype()), axes, keep_dims, minimum);
+}
+
+Value any(Value x, const Ints& axes, bool keep_dims) {
+  return reduce(cast(x, DType::pred), false, axes, keep_dims,
+                [](Value a, Value b) { return a | b; });
+}
+
+Value all(Value x, const Ints& axes, bool keep_dims) {
+  return reduce(cast(x, DType::pred), true, axes, keep_dims,
+                [](Value a, Value b) { return a & b; });
+}
+
+// Scans the pairs, then fills in the elements between them: linear work, logarithmic depth.
+Values scan(const Values& arrays, int64_t axis, const TupleCombiner& combine) {
+  const int64_t length = arrays[0].size(axis);
+  if (length < 2 || arrays[0].empty()) return arrays;
+  const int64_t pairs = length / 2;
+  const int64_t later_evens = (length - 1) / 2;
+  const Values odd =
+      scan(combine(narrow_each(arrays, axis, 0, pairs, 2), narrow_each(arrays, axis, 1, pairs, 2)),
+           axis, combine);
+  Values results = narrow_each(arrays, axis, 0, 1, 1);
+  if (later_evens > 0) {
+    const Values even = combine(narrow_each(odd, axis, 0, later_evens, 1),
+                                narrow_each(arrays, axis, 2, later_evens, 2));
+    for (size_t i = 0; i < results.size(); ++i) results[i] = concat({results[i], even[i]}, axis);
+  }
+  for (size_t i = 0; i < results.size(); ++i) results[i] = interleave(results[i], odd[i], axis);
+  return results;
+}
+
+Value cumsum(Value x, int64_t axis) {
+  return scan({x}, axis, [](const Values& a, const Values& b) { return Values{a[0] + b[0]}; })[0];
+}
+
+Values sort(const Values& arrays, int64_t axis,
+            const std::function<Value(const Values&, const Values&)>& before) {
+  if (arrays[0].dim(axis) == 1 || arrays[0].empty()) return arrays;
+  std::vector<Type> scalars;
+  for (const Value& array : arrays) scalars.insert(scalars.end(), 2, {array.dtype(), {}});
+  Region comparator = region(scalars, [&](const Values& interleaved) {
+    Values a;
+    Values b;
+    for (size_t i = 0; i < interleaved.size(); ++i) (i % 2 == 0 ? a : b).push_back(interleaved[i]);
+    return Values{before(a, b)};
+  });
+  return emit({.opcode = "stablehlo.sort",
+               .operands = arrays,
+               .types = types_with_shape(arrays, arrays[0].shape()),
+               .attributes = {{"dimension", axis}, {"is_stable", "true"}},
+               .regions = {std::move(comparator)}});
+}
+
+Window Window::completed() const {
+  Window window = *this;
+  window.dilations.resize(sizes.size(), 1);
+  window.input_dilations.resize(sizes.size(), 1);
+  return window;
+}
+
+Dim Window::positions(size_t i, Dim input) const {
+  const int64_t dilation = dilations.empty() ? 1 : dilations.at(i);
+  const int64_t spread = input_dilations.empty() ? 1 : input_dilations.at(i);
+  const int64_t padding = low_padding.at(i) + high_padding.at(i);
+  require(sizes.at(i) > 0 && strides.at(i) > 0 && dilation > 0 && spread > 0, "a positive window");
+  if (sizes[i] == 1 && strides[i] == 1 && spread == 1 && low_padding[i] == 0 && padding == 0) {
+    return input;
+  }
+  const int64_t padded = (input == 0 ? 0 : (input.fixed() - 1) * spread + 1) + padding;
+  const int64_t extent = (sizes[i] - 1) * dilation + 1;
+  return padded < extent ? 0 : (padded - extent) / strides[i] + 1;
+}
+
+std::string Window::padding() const {
+  std::vector<std::string> pairs;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    pairs.push_back(text('[', low_padding.at(i), ", ", high_padding.at(i), ']'));
+  }
+  return text("dense<[", pairs, "]> : tensor<", sizes.size(), "x2xi64>");
+}
+
+Values reduce_window(const Values& arrays, const Values& identities, const Window& window,
+                     const TupleCombiner& combine) {
+  const Window whole = window.completed();
+  Shape shape = arrays[0].shape();
+  require(whole.sizes.size() == shape.size(), "a window over every axis");
+  for (size_t i = 0; i < shape.size(); ++i) shape[i] = whole.positions(i, shape[i]);
+  return emit({.opcode = "stablehlo.reduce_window",
+               .operands = joined(arrays, identities),
+               .types = types_with_shape(arrays, shape),
+               .attributes = {{"window_dimensions", whole.sizes},
+                              {"window_strides", whole.strides},
+                              {"base_dilations", whole.input_dilations},
+                              {"window_dilations", whole.dilations},
+                              {"padding", whole.padding()}},
+               .regions = {combining_region(identities, combine)}});
+}
+
+}  // namespace lazuli::hlo

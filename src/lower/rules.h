@@ -1,0 +1,31 @@
+// PyTorch's rules for types and axes, which all families of ops share.
+#pragma once
+
+#include <optional>
+
+#include "lower/tensor.h"
+
+namespace lazuli::lower {
+
+/// `torch.promote_types`.
+DType promote_types(DType a, DType b);
+/// `torch.result_type`: 0-d tensors, and below them Python numbers, count only by their kind.
+/// Undefined operands are skipped.
+DType result_type(const Values& operands);
+/// `torch.can_cast`: whether an in-place op may store such a result.
+inline bool can_cast(DType from, DType to) { return category(from) <= category(to); }
+/// Booleans and integers become the default float type.
+DType inexact_type(DType dtype);
+
+/// The type to compute in: f32 for 16-bit floats, as on the CPU.
+constexpr DType compute_type(DType dtype) { return is_16_bit_float(dtype) ? DType::f32 : dtype; }
+Value widen(Value x);
+
+/// A `dim` argument as an axis. As in PyTorch, a 0-d tensor accepts 0 and -1.
+int64_t wrap_axis(int64_t dim, int64_t rank);
+/// The sorted axes that a reduction's `dim` names: all for None or [], and none for a 0-d tensor.
+Ints reduction_axes(const std::optional<Ints>& dims, int64_t rank);
+/// For ops along an axis, which treat a 0-d tensor as a vector.
+Value at_least_1d(Value x);
+
+}  // namespace lazuli::lower
