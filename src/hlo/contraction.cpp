@@ -32,7 +32,7 @@ std::string roles(const ConvolutionAxes& axes, std::string_view batch, std::stri
 
 }  // namespace
 
-Value dot(Value a, Value b, DotAxes axes) {
+Value dot(Value a, Value b, DotAxes axes, std::optional<DType> dtype) {
   require(a.dtype() == b.dtype() && !is_bool(a.dtype()), "numbers of one type");
   const Ints a_free = other_axes(a.rank(), joined(axes.a_batch, axes.a_contracting));
   const Ints b_free = other_axes(b.rank(), joined(axes.b_batch, axes.b_contracting));
@@ -41,21 +41,21 @@ Value dot(Value a, Value b, DotAxes axes) {
           "matching sizes");
   const Shape shape =
       joined(pick(a.shape(), joined(axes.a_batch, a_free)), pick(b.shape(), b_free));
-  if (a.empty() || b.empty()) return full(shape, 0, a.dtype());
+  if (a.empty() || b.empty()) return full(shape, 0, dtype.value_or(a.dtype()));
   absorb_transpose(a, axes.a_contracting, axes.a_batch);
   absorb_transpose(b, axes.b_contracting, axes.b_batch);
   const std::string numbers =
       text("#stablehlo.dot<lhs_batching_dimensions = [", axes.a_batch,
            "], rhs_batching_dimensions = [", axes.b_batch, "], lhs_contracting_dimensions = [",
            axes.a_contracting, "], rhs_contracting_dimensions = [", axes.b_contracting, "]>");
-  return emit("stablehlo.dot_general", {a, b}, {a.dtype(), shape},
+  return emit("stablehlo.dot_general", {a, b}, {dtype.value_or(a.dtype()), shape},
               {{"dot_dimension_numbers", numbers}, full_precision()});
 }
 
-Value matmul(Value a, Value b) {
+Value matmul(Value a, Value b, std::optional<DType> dtype) {
   require(a.rank() >= 2 && a.rank() == b.rank(), "matrices with the same batch axes");
   const Ints batch = range(a.rank() - 2);
-  return dot(a, b, {{a.rank() - 1}, {b.rank() - 2}, batch, batch});
+  return dot(a, b, {{a.rank() - 1}, {b.rank() - 2}, batch, batch}, dtype);
 }
 
 Value convolution(Value input, Value kernel, const Convolution& how) {

@@ -1,6 +1,8 @@
 // Matrix products and convolutions. Results have the operands' type.
 #pragma once
 
+#include <optional>
+
 #include "hlo/reduction.h"
 
 namespace lazuli::hlo {
@@ -10,9 +12,10 @@ struct DotAxes {
 };
 
 /// The result has the batch axes, then the other axes of `a`, then those of `b`.
-Value dot(Value a, Value b, DotAxes axes);
+/// `dtype` may name a wider type to accumulate and return the products in.
+Value dot(Value a, Value b, DotAxes axes, std::optional<DType> dtype = {});
 /// [..., m, k] times [..., k, n], with equal batch axes.
-Value matmul(Value a, Value b);
+Value matmul(Value a, Value b, std::optional<DType> dtype = {});
 
 /// Which axis of an array plays which role in a convolution. For a kernel, `batch` is the axis of
 /// output features and `feature` that of input features.

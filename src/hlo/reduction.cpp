@@ -138,6 +138,16 @@ Values sort(const Values& arrays, int64_t axis,
                .regions = {std::move(comparator)}});
 }
 
+Values top_k(Value x, int64_t k) {
+  require(is_floating(x.dtype()) && k >= 0 && k <= x.size(-1), "at least k floats");
+  const Shape shape = with_dim(x.shape(), x.rank() - 1, k);
+  if (product(shape) == 0) return {full(shape, 0, x.dtype()), full(shape, 0, DType::s32)};
+  return emit({.opcode = "chlo.top_k",
+               .operands = {x},
+               .types = {{x.dtype(), shape}, {DType::s32, shape}},
+               .attributes = {{"k", k}}});
+}
+
 Window Window::completed() const {
   Window window = *this;
   window.dilations.resize(sizes.size(), 1);

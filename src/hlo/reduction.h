@@ -35,6 +35,9 @@ Value cumsum(Value x, int64_t axis);
 Values sort(const Values& arrays, int64_t axis,
             const std::function<Value(const Values&, const Values&)>& before);
 
+/// The `k` largest floats along the last axis, in IEEE's total order, and their s32 positions.
+Values top_k(Value x, int64_t k);
+
 /// A sliding window, with one entry for each axis that it slides over.
 struct Window {
   Ints sizes, strides, low_padding, high_padding;

@@ -54,6 +54,14 @@ DType result_type(const Values& operands) {
 
 DType inexact_type(DType dtype) { return is_inexact(dtype) ? dtype : default_float(); }
 
+DType total_type(Value x, std::optional<DType> named) {
+  const DType dtype = named.value_or(is_inexact(x.dtype()) ? x.dtype() : DType::s64);
+  require_ordinary(dtype);
+  return dtype;
+}
+
+void require_ordinary(DType dtype) { require(!is_wide_unsigned(dtype), "a type with a kernel"); }
+
 Value widen(Value x) { return cast(x, compute_type(nominal_type(x))); }
 
 int64_t wrap_axis(int64_t dim, int64_t rank) {

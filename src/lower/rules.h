@@ -17,6 +17,11 @@ inline bool can_cast(DType from, DType to) { return category(from) <= category(t
 /// Booleans and integers become the default float type.
 DType inexact_type(DType dtype);
 
+/// The type of a sum or product: unless the caller names one, whole numbers become s64.
+DType total_type(Value x, std::optional<DType> named);
+/// Declines uint16, uint32 and uint64, which most CPU kernels lack.
+void require_ordinary(DType dtype);
+
 /// The type to compute in: f32 for 16-bit floats, as on the CPU.
 constexpr DType compute_type(DType dtype) { return is_16_bit_float(dtype) ? DType::f32 : dtype; }
 Value widen(Value x);
