@@ -1,0 +1,96 @@
+// The error function, the gamma function and their relatives.
+#include <cmath>
+
+#include "ops/pointwise.h"
+
+namespace lazuli::lower {
+namespace {
+
+using std::numbers::inv_sqrtpi;
+using std::numbers::sqrt2;
+
+Value erfc(Value x) { return unary("chlo.erfc", x); }
+Value erfinv(Value x) { return unary("chlo.erf_inv", x); }
+
+/// exp(x²) erfc(x). From 8 on, where erfc is about to underflow, by the asymptotic series.
+Value erfcx(Value x) {
+  const Value ratio = -0.5 / (x * x);
+  Value series = full_like(x, 1);
+  for (int n = x.dtype() == DType::f64 ? 14 : 4; n > 0; --n) {
+    series = 1 + (2 * n - 1) * ratio * series;
+  }
+  return select(x < 8, exp(x * x) * erfc(x), inv_sqrtpi * series / x);
+}
+
+Value log_ndtr(Value x) {
+  const Value t = x * (1 / sqrt2);
+  return select(x < -1, log(0.5 * erfcx(-t)) - t * t, log1p(-0.5 * erfc(t)));
+}
+
+/// In the tails `2p - 1` has lost the digits of `p`, so Newton's method solves for its logarithm.
+Value ndtri(Value p) {
+  const Value tail = minimum(p, 1 - p);
+  const Value target = log(tail);
+  const Value rough = sqrt(-target);
+  const Value guess = rough - log(rough * (2 / inv_sqrtpi)) / (2 * rough);
+  const Value t = for_loop(3, {guess}, [&](Value, const Values& now) {
+    const Value scaled = erfcx(now[0]);
+    const Value miss = log(0.5 * scaled) - now[0] * now[0] - target;
+    return Values{now[0] + miss * scaled * (0.5 / inv_sqrtpi)};
+  })[0];
+  return sqrt2 * select((tail > 0) & (tail < 0.01), copy_sign(t, p - 0.5), erfinv(2 * p - 1));
+}
+
+Value entr(Value x) { return select(x < 0, -infinity, select(eq(x, 0), 0, -x * log(x))); }
+
+Value digamma(Value x) {
+  const Value ordinary = select(eq(x, infinity), x, unary("chlo.digamma", x));
+  return select(eq(x, 0), -copy_sign(full_like(x, infinity), x), ordinary);
+}
+
+/// Hurwitz's. XLA's series needs `q > 0`, so the terms below 0 are the difference of two more.
+Value zeta(Value s, Value q) {
+  const Shape shape = broadcast_shapes(s.shape(), q.shape());
+  q = broadcast_to(q, shape);
+  const Value negative = q <= 0;
+  const Value fraction = q - floor(q);
+  const Value sums =
+      binary("chlo.zeta", s, stack({select(negative, fraction, q), 1 - fraction, 1 - q}, 0));
+  const Value mirrored = take(sums, 0, 1) - take(sums, 0, 2);
+  const Value below_zero = select(eq(s % 2, 0), mirrored, -mirrored);
+  const Value total =
+      take(sums, 0, 0) + select(negative, select(eq(s, floor(s)), below_zero, not_a_number), 0);
+  const Value pole = eq(s, 1) | (negative & eq(q, floor(q)) & ~(s < 1));
+  return select(pole, infinity, total);
+}
+
+Tensor polygamma(int64_t order, const Tensor& self) {
+  require(order >= 0, "an order that is not negative");
+  const Pointwise op({self}, as_floats);
+  const Value x = op(self);
+  if (order == 0) return op.result(digamma(x));
+  const auto power = static_cast<double>(order) + 1;
+  const double factor = (order % 2 == 0 ? -1 : 1) * std::tgamma(power);
+  return op.result(factor * zeta(constant(power, x.dtype()), x));
+}
+
+constexpr UnaryOp unary_ops[] = {
+    {"erf", as_floats, erf},
+    {"erfc", as_floats, erfc},
+    {"erfinv", as_floats, erfinv},
+    {"special_erfcx", as_wide_floats, erfcx},
+    {"special_log_ndtr", as_wide_floats, log_ndtr},
+    {"special_ndtri", as_wide_floats, ndtri},
+    {"special_entr", as_floats, entr},
+    {"lgamma", as_floats, [](Value x) { return unary("chlo.lgamma", x); }},
+    {"digamma", as_floats, digamma},
+};
+
+constexpr BinaryOp binary_ops[] = {{"special_zeta", "default", as_wide_floats, zeta}};
+
+const Register unary_table{lowerings_of(unary_ops)};
+const Register binary_table{lowerings_of(binary_ops)};
+const Register registered{{"polygamma", polygamma}};
+
+}  // namespace
+}  // namespace lazuli::lower
