@@ -12,7 +12,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -49,7 +49,10 @@ target_compile_options(ops PRIVATE -O1)
 
 sources_in(DEVICE_SOURCES trace run device)
 add_library(device OBJECT ${DEVICE_SOURCES})
-target_compile_options(device PRIVATE -O2)
+target_compile_options(device PRIVATE -O2 $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+target_precompile_headers(device PRIVATE
+  <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h> <torch/library.h>
+  <algorithm> <future> <map> <ranges> <span>)
 
 sources_in(BINDING_SOURCES python)
 Python_add_library(_XLAC MODULE WITH_SOABI ${BINDING_SOURCES})

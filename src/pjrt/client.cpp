@@ -1,0 +1,179 @@
+#include "pjrt/client.h"
+
+#include <numeric>
+
+#include "pjrt/compile_options.h"
+#include "pjrt/plugin.h"
+
+namespace lazuli::pjrt {
+namespace {
+
+PJRT_Buffer_Type buffer_type(DType dtype) {
+  static constexpr std::array types{
+      PJRT_Buffer_Type_PRED, PJRT_Buffer_Type_U8,  PJRT_Buffer_Type_U16,  PJRT_Buffer_Type_U32,
+      PJRT_Buffer_Type_U64,  PJRT_Buffer_Type_S8,  PJRT_Buffer_Type_S16,  PJRT_Buffer_Type_S32,
+      PJRT_Buffer_Type_S64,  PJRT_Buffer_Type_F16, PJRT_Buffer_Type_BF16, PJRT_Buffer_Type_F32,
+      PJRT_Buffer_Type_F64,  PJRT_Buffer_Type_C64, PJRT_Buffer_Type_C128};
+  return types[static_cast<size_t>(dtype)];
+}
+
+/// The result points into `options`.
+std::vector<PJRT_NamedValue> named_values(const Options& options) {
+  std::vector<PJRT_NamedValue> values;
+  for (const auto& [name, value] : options) {
+    PJRT_NamedValue& named = values.emplace_back(PJRT_NamedValue{
+        .struct_size = PJRT_NamedValue_STRUCT_SIZE, .name = name.data(), .name_size = name.size()});
+    named.value_size = 1;
+    if (const auto* word = std::get_if<std::string>(&value)) {
+      named.type = PJRT_NamedValue_kString;
+      named.string_value = word->data();
+      named.value_size = word->size();
+    } else if (const auto* truth = std::get_if<bool>(&value)) {
+      named.type = PJRT_NamedValue_kBool;
+      named.bool_value = *truth;
+    } else if (const auto* integer = std::get_if<int64_t>(&value)) {
+      named.type = PJRT_NamedValue_kInt64;
+      named.int64_value = *integer;
+    } else {
+      named.type = PJRT_NamedValue_kFloat;
+      named.float_value = static_cast<float>(std::get<double>(value));
+    }
+  }
+  return values;
+}
+
+std::pair<BufferPtr, PJRT_Event*> transfer(const Plugin& plugin, PJRT_Client* client,
+                                           PJRT_Device* device, const HostArray& array,
+                                           PJRT_HostBufferSemantics semantics) {
+  const auto made = PJRT_CALL(plugin, PJRT_Client_BufferFromHostBuffer, .client = client,
+                              .data = array.data, .type = buffer_type(array.dtype),
+                              .dims = array.sizes.data(), .num_dims = array.sizes.size(),
+                              .host_buffer_semantics = semantics, .device = device);
+  return {std::make_shared<Buffer>(plugin, made.buffer), made.done_with_host_buffer};
+}
+
+}  // namespace
+
+Buffer::~Buffer() {
+  release([&] { PJRT_CALL(plugin_, PJRT_Buffer_Destroy, .buffer = raw_); });
+}
+
+void Buffer::download(void* destination, size_t bytes) const {
+  if (bytes == 0) return;
+  // Without a layout, an accelerator would hand over its own order of dimensions.
+  std::vector<int64_t> minor_to_major(
+      PJRT_CALL(plugin_, PJRT_Buffer_Dimensions, .buffer = raw_).num_dims);
+  std::iota(minor_to_major.rbegin(), minor_to_major.rend(), 0);
+  PJRT_Buffer_MemoryLayout layout{
+      .struct_size = PJRT_Buffer_MemoryLayout_STRUCT_SIZE,
+      .tiled = {.struct_size = PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE,
+                .minor_to_major = minor_to_major.data(),
+                .minor_to_major_size = minor_to_major.size()},
+      .type = PJRT_Buffer_MemoryLayout_Type_Tiled};
+  await(plugin_, PJRT_CALL(plugin_, PJRT_Buffer_ToHostBuffer, .src = raw_, .host_layout = &layout,
+                           .dst = destination, .dst_size = bytes)
+                     .event);
+}
+
+void* Buffer::address() const {
+  await(plugin_, PJRT_CALL(plugin_, PJRT_Buffer_ReadyEvent, .buffer = raw_).event);
+  return PJRT_CALL(plugin_, PJRT_Buffer_OpaqueDeviceMemoryDataPointer, .buffer = raw_)
+      .device_memory_ptr;
+}
+
+Executable::~Executable() {
+  release([&] { PJRT_CALL(plugin_, PJRT_LoadedExecutable_Destroy, .executable = raw_); });
+}
+
+std::vector<BufferPtr> Executable::launch(PJRT_Device* device,
+                                          std::span<PJRT_Buffer* const> arguments,
+                                          std::span<const int64_t> kept, size_t result_count,
+                                          std::function<void(std::exception_ptr)> done) const {
+  Padded<PJRT_ExecuteOptions> options(
+      {.non_donatable_input_indices = kept.data(), .num_non_donatable_input_indices = kept.size()});
+  std::vector<PJRT_Buffer*> raw_results(result_count);
+  PJRT_Buffer* const* argument_list = arguments.data();
+  PJRT_Buffer** result_list = raw_results.data();
+  PJRT_Event* finished = nullptr;
+  PJRT_CALL(plugin_, PJRT_LoadedExecutable_Execute, .executable = raw_, .options = &options.args,
+            .argument_lists = &argument_list, .num_devices = 1, .num_args = arguments.size(),
+            .output_lists = &result_list, .device_complete_events = &finished,
+            .execute_device = device);
+  std::vector<BufferPtr> results;
+  results.reserve(result_count);
+  for (PJRT_Buffer* raw : raw_results) results.push_back(std::make_shared<Buffer>(plugin_, raw));
+  on_ready(plugin_, finished, std::move(done));
+  return results;
+}
+
+std::string Executable::serialize() const {
+  const auto destroy = [&](PJRT_Executable* raw) {
+    release([&] { PJRT_CALL(plugin_, PJRT_Executable_Destroy, .executable = raw); });
+  };
+  const std::unique_ptr<PJRT_Executable, decltype(destroy)> plain(
+      PJRT_CALL(plugin_, PJRT_LoadedExecutable_GetExecutable, .loaded_executable = raw_).executable,
+      destroy);
+  const auto made = PJRT_CALL(plugin_, PJRT_Executable_Serialize, .executable = plain.get());
+  const std::unique_ptr<PJRT_SerializedExecutable, void (*)(PJRT_SerializedExecutable*)> backing(
+      made.serialized_executable, made.serialized_executable_deleter);
+  return {made.serialized_bytes, made.serialized_bytes_size};
+}
+
+Client::Client(const std::string& library_path, const Options& options)
+    : plugin_(std::make_unique<Plugin>(library_path)) {
+  const std::vector<PJRT_NamedValue> values = named_values(options);
+  raw_ = PJRT_CALL(plugin(), PJRT_Client_Create, .create_options = values.data(),
+                   .num_options = values.size())
+             .client;
+  const auto name = PJRT_CALL(plugin(), PJRT_Client_PlatformName, .client = raw_);
+  platform_.assign(name.platform_name, name.platform_name_size);
+  const auto version = PJRT_CALL(plugin(), PJRT_Client_PlatformVersion, .client = raw_);
+  version_.assign(version.platform_version, version.platform_version_size);
+  const auto found = PJRT_CALL(plugin(), PJRT_Client_AddressableDevices, .client = raw_);
+  devices_.assign(found.addressable_devices,
+                  found.addressable_devices + found.num_addressable_devices);
+}
+
+Client::~Client() {
+  release([&] { PJRT_CALL(plugin(), PJRT_Client_Destroy, .client = raw_); });
+}
+
+BufferPtr Client::upload(PJRT_Device* device, const HostArray& array) const {
+  auto [buffer, done] =
+      transfer(plugin(), raw_, device, array, PJRT_HostBufferSemantics_kImmutableOnlyDuringCall);
+  await(plugin(), done);
+  return buffer;
+}
+
+BufferPtr Client::adopt(PJRT_Device* device, const HostArray& array,
+                        std::shared_ptr<void> owner) const {
+  auto [buffer, done] =
+      transfer(plugin(), raw_, device, array, PJRT_HostBufferSemantics_kMutableZeroCopy);
+  on_ready(plugin(), done, [owner = std::move(owner)](const std::exception_ptr&) {});
+  return buffer;
+}
+
+std::unique_ptr<Executable> Client::compile(std::string_view stablehlo,
+                                            const Options& flags) const {
+  constexpr std::string_view format = "mlir";
+  const PJRT_Program program{.struct_size = PJRT_Program_STRUCT_SIZE,
+                             .code = const_cast<char*>(stablehlo.data()),
+                             .code_size = stablehlo.size(),
+                             .format = format.data(),
+                             .format_size = format.size()};
+  const std::string options = compile_options(flags);
+  return std::make_unique<Executable>(
+      plugin(), PJRT_CALL(plugin(), PJRT_Client_Compile, .client = raw_, .program = &program,
+                          .compile_options = options.data(), .compile_options_size = options.size())
+                    .executable);
+}
+
+std::unique_ptr<Executable> Client::deserialize(std::string_view bytes) const {
+  return std::make_unique<Executable>(
+      plugin(),
+      PJRT_CALL(plugin(), PJRT_Executable_DeserializeAndLoad, .client = raw_,
+                .serialized_executable = bytes.data(), .serialized_executable_size = bytes.size())
+          .loaded_executable);
+}
+
+}  // namespace lazuli::pjrt

@@ -1,0 +1,108 @@
+// A PJRT plugin's client, buffers and executables, owned by RAII. A client has to outlive what it
+// made. Every failure is an Error.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/dtype.h"
+#include "base/error.h"
+
+struct PJRT_Buffer;
+struct PJRT_Client;
+struct PJRT_Device;
+struct PJRT_LoadedExecutable;
+
+namespace lazuli::pjrt {
+
+class Plugin;
+
+using Options = std::map<std::string, std::variant<bool, int64_t, double, std::string>>;
+
+/// Whether this process was forked from one that had loaded a plugin.
+bool in_forked_child();
+
+/// An array on a device.
+class Buffer {
+ public:
+  Buffer(const Plugin& plugin, PJRT_Buffer* raw) : plugin_(plugin), raw_(raw) {}
+  ~Buffer();
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  PJRT_Buffer* raw() const { return raw_; }
+  /// Waits for the contents, then copies them in row-major order.
+  void download(void* destination, size_t bytes) const;
+  /// Waits for the contents. The address is the device's.
+  void* address() const;
+
+ private:
+  const Plugin& plugin_;
+  PJRT_Buffer* raw_;
+};
+
+using BufferPtr = std::shared_ptr<Buffer>;
+
+class Executable {
+ public:
+  Executable(const Plugin& plugin, PJRT_LoadedExecutable* raw) : plugin_(plugin), raw_(raw) {}
+  ~Executable();
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+
+  /// Starts the program. `kept` lists arguments that may not be donated after all. Unless this
+  /// throws, `done` is called, on any thread, with the run's error or null.
+  std::vector<BufferPtr> launch(PJRT_Device* device, std::span<PJRT_Buffer* const> arguments,
+                                std::span<const int64_t> kept, size_t result_count,
+                                std::function<void(std::exception_ptr)> done) const;
+  std::string serialize() const;
+
+ private:
+  const Plugin& plugin_;
+  PJRT_LoadedExecutable* raw_;
+};
+
+/// Row-major data on the host.
+struct HostArray {
+  void* data = nullptr;
+  DType dtype{};
+  std::span<const int64_t> sizes;
+};
+
+class Client {
+ public:
+  Client(const std::string& library_path, const Options& options);
+  ~Client();
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+
+  const Plugin& plugin() const { return *plugin_; }
+  /// Such as "cpu", "cuda" or "tpu".
+  const std::string& platform() const { return platform_; }
+  const std::string& version() const { return version_; }
+  const std::vector<PJRT_Device*>& devices() const { return devices_; }
+
+  /// Copies the array, and is done with it on return.
+  BufferPtr upload(PJRT_Device* device, const HostArray& array) const;
+  /// Uses the array's memory if the device can; a program to which the buffer is donated
+  /// overwrites it. `owner` is dropped once the memory is no longer needed.
+  BufferPtr adopt(PJRT_Device* device, const HostArray& array, std::shared_ptr<void> owner) const;
+
+  /// The result runs on any one device. `flags` are fields of XLA's DebugOptions.
+  std::unique_ptr<Executable> compile(std::string_view stablehlo, const Options& flags) const;
+  std::unique_ptr<Executable> deserialize(std::string_view bytes) const;
+
+ private:
+  std::unique_ptr<const Plugin> plugin_;
+  PJRT_Client* raw_ = nullptr;
+  std::string platform_, version_;
+  std::vector<PJRT_Device*> devices_;
+};
+
+}  // namespace lazuli::pjrt

@@ -1,0 +1,68 @@
+#include "pjrt/plugin.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <atomic>
+
+namespace lazuli::pjrt {
+namespace {
+std::atomic<bool> forked = false;
+}
+
+bool in_forked_child() { return forked.load(std::memory_order_relaxed); }
+
+Plugin::Plugin(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw Error(text("Cannot load the PJRT plugin ", path, ": ", dlerror()));
+  const auto get_api = reinterpret_cast<const PJRT_Api* (*)()>(dlsym(library, "GetPjrtApi"));
+  if (get_api == nullptr) throw Error(text(path, " is no PJRT plugin: it lacks GetPjrtApi."));
+  api_ = get_api();
+  if (api_ == nullptr || api_->pjrt_api_version.major_version != PJRT_API_MAJOR) {
+    throw Error(text("The PJRT plugin ", path, " does not speak version ", PJRT_API_MAJOR, ".x."));
+  }
+  PJRT_CALL(*this, PJRT_Plugin_Initialize);
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+}
+
+Error Plugin::consume(PJRT_Error* error) const {
+  Padded<PJRT_Error_Message_Args> message({.error = error});
+  api_->PJRT_Error_Message(&message.args);
+  Error copy(text("XLA: ", std::string_view(message.args.message, message.args.message_size)));
+  Padded<PJRT_Error_Destroy_Args> destroy({.error = error});
+  api_->PJRT_Error_Destroy(&destroy.args);
+  return copy;
+}
+
+const PJRT_Extension_Base* Plugin::extension(PJRT_Extension_Type type) const {
+  const PJRT_Extension_Base* found = api_->extension_start;
+  while (found != nullptr && found->type != type) found = found->next;
+  return found;
+}
+
+void on_ready(const Plugin& plugin, PJRT_Event* event,
+              std::function<void(std::exception_ptr)> done) {
+  struct Waiter {
+    const Plugin& plugin;
+    std::function<void(std::exception_ptr)> done;
+  };
+  const auto callback = [](PJRT_Error* error, void* raw) {
+    const std::unique_ptr<Waiter> waiter(static_cast<Waiter*>(raw));
+    waiter->done(error == nullptr ? nullptr
+                                  : std::make_exception_ptr(waiter->plugin.consume(error)));
+  };
+  PJRT_CALL(plugin, PJRT_Event_OnReady, .event = event, .callback = callback,
+            .user_arg = new Waiter{plugin, std::move(done)});
+  release([&] { PJRT_CALL(plugin, PJRT_Event_Destroy, .event = event); });
+}
+
+void await(const Plugin& plugin, PJRT_Event* event) {
+  if (event == nullptr) return;
+  const auto destroy = [&](PJRT_Event* raw) {
+    release([&] { PJRT_CALL(plugin, PJRT_Event_Destroy, .event = raw); });
+  };
+  const std::unique_ptr<PJRT_Event, decltype(destroy)> owned(event, destroy);
+  PJRT_CALL(plugin, PJRT_Event_Await, .event = event);
+}
+
+}  // namespace lazuli::pjrt

@@ -1,0 +1,88 @@
+#include "run/embedder.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "python/bindings.h"
+
+namespace lazuli::python {
+namespace {
+
+struct Frame {
+  std::string function, file;
+  int line = 0;
+
+  std::string describe() const { return text(function, '@', file, ':', line); }
+};
+
+std::string printable(PyObject* string) {
+  return py::reinterpret_steal<py::bytes>(
+      PyUnicode_AsEncodedString(string, "utf-8", "backslashreplace"));
+}
+
+/// Innermost first, until `visit` returns false.
+template <class Visit>
+void walk_frames(Visit visit) {
+  auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  while (frame) {
+    auto* raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    PyCodeObject* code = PyFrame_GetCode(raw);
+    const auto owner = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(code));
+    if (!visit(Frame{printable(code->co_name), printable(code->co_filename),
+                     PyFrame_GetLineNumber(raw)}))
+      return;
+    frame = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
+  }
+}
+
+std::vector<std::string> frames() {
+  const py::gil_scoped_acquire gil;
+  std::vector<std::string> all;
+  walk_frames([&](const Frame& frame) {
+    all.push_back(frame.describe());
+    return true;
+  });
+  return all;
+}
+
+const std::string* user_location(const std::vector<std::string>& library_folders) {
+  const py::gil_scoped_acquire gil;
+  static auto& known = *new std::unordered_set<std::string>;
+  const std::string* location = nullptr;
+  walk_frames([&](const Frame& frame) {
+    if (std::ranges::any_of(library_folders, [&](const std::string& folder) {
+          return frame.file.starts_with(folder);
+        }))
+      return true;
+    location = &*known.insert(frame.describe()).first;
+    return false;
+  });
+  return location;
+}
+
+void check_interrupt(unsigned long main_thread) {
+  if (PyThread_get_thread_ident() != main_thread) return;  // only that one runs signal handlers
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+void embed(const py::function& choose_plugin, const std::vector<std::string>& library_folders,
+           unsigned long main_thread) {
+  run::embedder() = {
+      .choose_plugin =
+          [choose = py::handle(choose_plugin).inc_ref()] {
+            const py::gil_scoped_acquire gil;
+            auto [path, options] = choose().cast<std::pair<std::string, pjrt::Options>>();
+            return run::PluginChoice{std::move(path), std::move(options)};
+          },
+      .check_interrupt = [=] { check_interrupt(main_thread); },
+      .frames = frames,
+      .user_location = [=] { return user_location(library_folders); },
+  };
+}
+
+}  // namespace
+
+void bind_embedder(py::module_& module) { module.def("_embed", embed); }
+
+}  // namespace lazuli::python

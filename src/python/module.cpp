@@ -1,0 +1,7 @@
+#include "python/bindings.h"
+
+PYBIND11_MODULE(_XLAC, module) {
+  lazuli::python::bind_embedder(module);
+  lazuli::python::bind_metrics(module);
+  lazuli::python::bind_runtime(module);
+}

@@ -1,0 +1,112 @@
+#include "run/runtime.h"
+
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "device/generator.h"
+#include "device/record.h"
+#include "device/storage.h"
+#include "python/bindings.h"
+#include "run/backend.h"
+#include "run/disk_cache.h"
+#include "trace/dump.h"
+#include "trace/kernel.h"
+
+namespace lazuli::python {
+namespace {
+
+using Tensors = std::vector<at::Tensor>;
+
+trace::Slot& slot_of(const at::Tensor& tensor) {
+  TORCH_CHECK(tensor.is_xla(), "Expected an xla tensor, but got one on ", tensor.device(), ".");
+  return device::slot_of(tensor.storage());
+}
+
+/// The pending graph that computes the tensors, as `show` writes it.
+std::string show_graph(Tensors tensors, std::string (*show)(const trace::Graph&)) {
+  const trace::PlainDispatch plain;
+  const c10::DeviceIndex index =
+      tensors.empty() ? device::current_index() : tensors[0].device().index();
+  std::vector<trace::Slot*> slots;
+  for (at::Tensor& tensor : tensors) {
+    slot_of(tensor);
+    TORCH_CHECK(tensor.device().index() == index, "The tensors have to be on one device.");
+    if (!device::covers_storage(tensor)) tensor = tensor.clone();
+    slots.push_back(&slot_of(tensor));
+  }
+  std::string shown;
+  run::Runtime::of(index).inspect(slots, [&](const trace::Graph& graph) { shown = show(graph); });
+  return shown;
+}
+
+std::string ir_of(Tensors tensors) { return show_graph(std::move(tensors), trace::ir_text); }
+std::string dot_of(Tensors tensors) { return show_graph(std::move(tensors), trace::dot_text); }
+
+std::string stablehlo_of(Tensors tensors) {
+  return show_graph(std::move(tensors),
+                    [](const trace::Graph& graph) { return run::generate(graph).text; });
+}
+
+std::optional<std::string> sync(int index, bool wait, bool identify) {
+  static Counter& steps = Counter::named("MarkStep");
+  steps.add();
+  run::Runtime& runtime = run::Runtime::of(index);
+  const std::optional<Hash> identity = runtime.sync(identify);
+  if (wait || run::Backend::get().settings.sync_waits) runtime.wait();
+  return identity ? std::optional(identity->hex()) : std::nullopt;
+}
+
+void wait(int index) { run::Runtime::of(index).wait(); }
+size_t device_count() { return run::Backend::get().client.devices().size(); }
+
+std::pair<std::string, std::string> platform() {
+  const pjrt::Client& client = run::Backend::get().client;
+  return {client.platform(), client.version()};
+}
+
+std::vector<std::string> lowered_op_names() {
+  std::vector<std::string> names;
+  for (const lower::Lowering& lowering : lower::all_lowerings()) names.push_back(lowering.name());
+  return names;
+}
+
+}  // namespace
+
+void bind_runtime(py::module_& module) {
+  device::register_recorder();
+  const auto without_gil = [&](const char* name, auto function) {
+    module.def(name, torch::wrap_pybind_function_no_gil(std::move(function)));
+  };
+  without_gil("_sync", sync);
+  without_gil("_wait", wait);
+  without_gil("_device_count", device_count);
+  without_gil("_platform", platform);
+  without_gil("_get_xla_tensors_text", ir_of);
+  without_gil("_get_xla_tensors_dot", dot_of);
+  without_gil("_get_xla_tensors_hlo", stablehlo_of);
+
+  module.def("_started", run::Backend::started);
+  module.def("_is_forked", pjrt::in_forked_child);
+  module.def("_current_device", [] { return static_cast<int>(device::current_index()); });
+  module.def("_set_current_device",
+             [](int index) { device::current_index() = static_cast<c10::DeviceIndex>(index); });
+  module.def("_xla_get_tensor_id", [](const at::Tensor& tensor) {
+    return reinterpret_cast<uintptr_t>(&slot_of(tensor));
+  });
+  module.def("_default_generator", [](int index) {
+    return device::default_generator(static_cast<c10::DeviceIndex>(index));
+  });
+  module.def("_seed_all_devices", device::seed_all_devices);
+  module.def("_set_compile_flags", run::set_compile_flags);
+  module.def("_programs_in_memory", run::programs_in_memory);
+  module.def("_use_cache_folder", run::use_cache_folder);
+  module.def("_cache_folder", run::cache_folder);
+  module.def("_lowered_ops", lowered_op_names);
+  module.def("_is_eager", [] { return run::thread_mode().eager; });
+  module.def("_exchange_eager",
+             [](bool eager) { return std::exchange(run::thread_mode().eager, eager); });
+  module.def("_exchange_full_graph",
+             [](bool full) { return std::exchange(run::thread_mode().full_graph, full); });
+}
+
+}  // namespace lazuli::python

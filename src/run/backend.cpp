@@ -1,0 +1,92 @@
+#include "run/backend.h"
+
+#include <sched.h>
+#include <sys/stat.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <fstream>
+#include <mutex>
+
+#include "base/settings.h"
+#include "pjrt/ffi.h"
+#include "run/embedder.h"
+
+namespace lazuli::run {
+namespace {
+
+std::atomic<const Backend*> instance = nullptr;
+
+void add_processor(Hash& hash) {
+  std::ifstream description("/proc/cpuinfo");
+  for (std::string line; std::getline(description, line) && !line.empty();) {
+    for (const std::string_view field : {"model", "flags", "Features", "CPU "}) {
+      if (line.starts_with(field)) hash.add(line);
+    }
+  }
+  cpu_set_t usable{};
+  sched_getaffinity(0, sizeof usable, &usable);
+  hash.add(CPU_COUNT(&usable));  // XLA splits loops by the number of threads
+}
+
+Hash fingerprint_of(const pjrt::Client& client, const std::string& library_path) {
+  Hash hash = hash_of(client.platform() + client.version());
+  struct stat library{};
+  stat(library_path.c_str(), &library);
+  hash.add(library.st_size);
+  hash.add(library.st_mtime);
+  add_processor(hash);
+  for (const char* variable : {"XLA_FLAGS", "LIBTPU_INIT_ARGS", "PJRT_NPROC", "NPROC"}) {
+    hash.add(text_setting(variable).value_or(""));
+  }
+  return hash;
+}
+
+}  // namespace
+
+Settings::Settings()
+    : tier(static_cast<Tier>(choice_setting("XLA_TIER", {"auto", "compiled", "interpreted"}))),
+      sync_waits(flag_setting("XLA_SYNC_WAIT")),
+      eager(flag_setting("XLA_USE_EAGER_DEBUG_MODE")),
+      as_accelerator(flag_setting("XLA_CPU_AS_ACCELERATOR")),
+      explain_level(count_setting("PT_XLA_DEBUG_LEVEL", flag_setting("PT_XLA_DEBUG") ? 2 : 0)),
+      explain_file(text_setting("PT_XLA_DEBUG_FILE")),
+      explain_frames(count_setting("PT_XLA_DEBUG_MAX_FRAME", 8)),
+      locate_in_hlo(flag_setting("XLA_HLO_DEBUG")),
+      keep_locations(flag_setting("XLA_IR_DEBUG") || locate_in_hlo || explain_level > 0),
+      log_graphs(log_level("tensor") >= 3 || log_level("xla_graph_executor") >= 3),
+      dump_file(text_setting("XLA_SAVE_TENSORS_FILE")),
+      dump_format(static_cast<DumpFormat>(
+          choice_setting("XLA_SAVE_TENSORS_FMT", {"text", "dot", "hlo", "stablehlo"}))),
+      programs_in_memory(count_setting("XLA_COMPILATION_CACHE_SIZE", 2048)),
+      disk_cache_bytes(std::min<int64_t>(count_setting("XLA_PERSISTENT_CACHE_MB", 2048), 1L << 40)
+                       << 20) {}
+
+Backend::Backend(Settings settings, const std::string& library_path, const pjrt::Options& options)
+    : settings(std::move(settings)),
+      client(library_path, options),
+      shares_host_memory(client.platform() == "cpu" && !this->settings.as_accelerator),
+      can_call_host(shares_host_memory && pjrt::install_ffi_functions(client)),
+      fingerprint(fingerprint_of(client, library_path)) {}
+
+bool Backend::started() { return instance != nullptr; }
+
+const Backend& Backend::get() {
+  if (pjrt::in_forked_child()) {
+    throw Error(
+        "The xla device cannot be used in a process that was forked after its first use. "
+        "Start the process with the 'spawn' method, or fork before using the device.");
+  }
+  if (const Backend* backend = instance.load(std::memory_order_acquire)) return *backend;
+  Settings settings;
+  const PluginChoice plugin = embedder().choose_plugin();
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (instance == nullptr) {
+    setenv("TF_CPP_MIN_LOG_LEVEL", "3", 0);  // XLA's errors reach us as values; its log is noise
+    instance = new Backend(std::move(settings), plugin.library_path, plugin.options);
+  }
+  return *instance;
+}
+
+}  // namespace lazuli::run

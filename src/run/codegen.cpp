@@ -1,0 +1,232 @@
+#include "run/codegen.h"
+
+#include <limits>
+#include <ranges>
+
+#include "hlo/movement.h"
+#include "run/backend.h"
+#include "run/host_call.h"
+#include "trace/op.h"
+
+namespace lazuli::run {
+
+using hlo::Value;
+using hlo::Values;
+using trace::Cell;
+using trace::Node;
+using trace::Signature;
+
+namespace {
+
+/// A pack's entry holds the node in its upper half. In its lower half, the node's offsets are
+/// counted after its numbers.
+constexpr int node_shift = 32;
+
+class Generator {
+ public:
+  Generator(const trace::Graph& graph, const std::vector<bool>& moving)
+      : graph_(graph), moving_(moving), values_(graph.value_count) {}
+
+  Source run() {
+    follow_storages();
+    declare_inputs();
+    for (; position_ < std::ssize(graph_.nodes); ++position_) emit_node(*graph_.nodes[position_]);
+    Values results;
+    for (const Cell* output : graph_.outputs) results.push_back(value_of(*output));
+    interface_.report_length = static_cast<int32_t>(report_.size());
+    if (!report_.empty()) results.push_back(stack(report_, 0));
+    hlo::Module module = builder_.finish(results);
+    interface_.packs = std::move(module.packs);
+    return {std::move(module.text), std::move(interface_)};
+  }
+
+ private:
+  static constexpr int32_t before_graph = -1;
+
+  struct Info {
+    Value value;                  // with its axes in the order of memory
+    int32_t born = before_graph;  // the node that gave the storage its first value
+    int32_t heir = -1;            // the output that holds the storage's last value
+  };
+
+  Info& info(const Cell& cell) { return values_[cell.value]; }
+
+  void follow_storages() {
+    for (int32_t i = 0; i < std::ssize(graph_.outputs); ++i) info(*graph_.outputs[i]).heir = i;
+    for (const Node* node : std::views::reverse(graph_.nodes)) {
+      const auto& writes = node->signature->writes;
+      for (size_t i = 0; i < writes.size(); ++i) {
+        const int32_t heir = info(*node->written(i)).heir;
+        if (heir >= 0) info(*node->inputs[writes[i].input]).heir = heir;
+      }
+    }
+  }
+
+  void declare_inputs() {
+    for (int64_t i = 0; i < std::ssize(graph_.inputs); ++i) {
+      const Cell& input = *graph_.inputs[i];
+      const int64_t heir = info(input).heir;
+      std::vector<hlo::Attribute> attributes;
+      if (heir >= 0 && graph_.outputs[heir] != &input) {
+        attributes.push_back({"tf.aliasing_output", text(heir, " : i32")});
+        interface_.donated.push_back(i);
+      }
+      info(input).value = builder_.parameter(input.layout->stored_type(), std::move(attributes));
+    }
+  }
+
+  Value value_of(const Cell& cell) {
+    if (cell.has_value()) return info(cell).value;
+    const hlo::Type type = cell.layout->stored_type();
+    return full(type.shape, 0, type.dtype);
+  }
+
+  Value number(int64_t index, DType dtype, bool weak) {
+    return builder_.number(int64_t{position_} << node_shift | index, dtype, weak);
+  }
+
+  trace::NumberSource numbers() {
+    return [this](int64_t index, DType dtype, bool weak) { return number(index, dtype, weak); };
+  }
+
+  std::vector<lower::Offset> offsets_of(const Node& node) {
+    std::vector<lower::Offset> offsets;
+    for (int64_t i = 0; i < std::ssize(node.offsets); ++i, ++operand_position_) {
+      const bool moves = !moving_.empty() && moving_[operand_position_];
+      offsets.push_back(
+          {node.offsets[i],
+           moves ? number(std::ssize(node.numbers) + i, DType::s64, false) : Value()});
+    }
+    return offsets;
+  }
+
+  void report(CheckSite site, Value flag, const Values& details) {
+    site.node = position_;
+    site.position = static_cast<int32_t>(report_.size());
+    site.detail_count = static_cast<int32_t>(details.size());
+    interface_.checks.push_back(std::move(site));
+    report_.push_back(cast(flag, DType::s64));
+    report_.insert(report_.end(), details.begin(), details.end());
+    const Value here =
+        select(cast(flag, DType::pred), hlo::constant(position_, DType::s32), none_failed);
+    first_failed_ = first_failed_.defined() ? minimum(first_failed_, here) : here;
+  }
+
+  /// Holds back a write to a storage that lasts, if a check has failed since that was born. A
+  /// select here fuses with the write; one at the end of the program would keep the old value
+  /// alive.
+  Value guarded(const Cell& old, Value written, Value unwritten) {
+    if (interface_.checks.empty() || !old.has_value()) return written;
+    const Info& storage = info(old);
+    if (storage.heir < 0 || interface_.checks.back().node < storage.born) return written;
+    return select(eq(first_failed_, none_failed) | (first_failed_ < storage.born), written,
+                  unwritten);
+  }
+
+  /// Returns the new tensors that are defined, and updates the storages that are written.
+  Values emit_lowered(const Node& node, const std::vector<lower::Offset>& offsets,
+                      Values& storages) {
+    const Signature& signature = *node.signature;
+    Values operands;
+    for (size_t i = 0; i < offsets.size(); ++i) {
+      const Signature::Operand& operand = signature.operands[i];
+      operands.push_back(read_view(storages[operand.input], operand.view, offsets[i]));
+    }
+    lower::Context context(trace::carrier_type(signature.default_dtype));
+    const trace::Applied applied = apply_lowering(signature, operands, numbers());
+    for (const lower::Check& check : context.checks) {
+      report({.raises = check.raises, .message = check.message}, check.failed, check.details);
+    }
+    // The signature's written operands are these, less the ones that turned out to be only read.
+    auto wanted = signature.written_operands.begin();
+    for (size_t i = 0; i < applied.contents.size() && wanted != signature.written_operands.end();
+         ++i) {
+      if (applied.written_operands[i] != *wanted) continue;
+      const int32_t index = *wanted++;
+      const Signature::Operand& operand = signature.operands[index];
+      const Value contents =
+          guarded(*node.inputs[operand.input], cast(applied.contents[i], operand.view.dtype),
+                  operands[index]);
+      storages[operand.input] =
+          write_view(storages[operand.input], operand.view, offsets[index], contents);
+    }
+    Values results;
+    for (size_t i = 0; i < applied.results.size(); ++i) {
+      if (const trace::LayoutPtr& layout = signature.results[i]) {
+        const Value result =
+            cast(applied.results[i], applied.results[i].dtype());  // no longer weak
+        results.push_back(transpose(result, lower::memory_order(layout->strides)));
+      }
+    }
+    return results;
+  }
+
+  Values emit_on_host(const Node& node, const std::vector<lower::Offset>& offsets,
+                      Values& storages) {
+    HostCall call = emit_host_call(node.signature, storages, offsets, numbers());
+    report({.is_host_call = true}, call.ticket, {});
+    for (const Signature::Write& write : std::views::reverse(node.signature->writes)) {
+      storages[write.input] =
+          guarded(*node.inputs[write.input], call.results.back(), storages[write.input]);
+      call.results.pop_back();
+    }
+    return call.results;
+  }
+
+  void emit_node(const Node& node) {
+    const Signature& signature = *node.signature;
+    if (node.location != nullptr && Backend::get().settings.locate_in_hlo) {
+      builder_.locate(text(signature.op->name, ' ', *node.location));
+    }
+    Values storages;
+    for (const trace::CellPtr& input : node.inputs) storages.push_back(value_of(*input));
+    const std::vector<lower::Offset> offsets = offsets_of(node);
+    const Values results = signature.route == Signature::Route::lowered
+                               ? emit_lowered(node, offsets, storages)
+                               : emit_on_host(node, offsets, storages);
+    auto result = results.begin();
+    for (size_t i = 0; i < signature.results.size(); ++i) {
+      if (node.results[i]) define(*node.results[i], *result++, position_);
+    }
+    for (size_t i = 0; i < signature.writes.size(); ++i) {
+      const Cell& old = *node.inputs[signature.writes[i].input];
+      define(*node.written(i), storages[signature.writes[i].input],
+             old.has_value() ? info(old).born : position_);
+    }
+  }
+
+  void define(const Cell& cell, Value value, int32_t born) {
+    if (value.type() != cell.layout->stored_type()) {
+      bug(text(graph_.nodes[position_]->signature->op->name, " changed its result's type"));
+    }
+    info(cell).value = value;
+    info(cell).born = born;
+  }
+
+  static constexpr int32_t none_failed = std::numeric_limits<int32_t>::max();
+
+  const trace::Graph& graph_;
+  const std::vector<bool>& moving_;
+  hlo::Builder builder_;
+  std::vector<Info> values_;
+  Interface interface_;
+  Values report_;
+  Value first_failed_;  // the first node so far whose check failed
+  int32_t position_ = 0;
+  size_t operand_position_ = 0;
+};
+
+}  // namespace
+
+Source generate(const trace::Graph& graph, const std::vector<bool>& moving) {
+  return Generator(graph, moving).run();
+}
+
+Literal number_in(const trace::Graph& graph, int64_t entry) {
+  const Node& node = *graph.nodes[entry >> node_shift];
+  const size_t index = static_cast<uint32_t>(entry);
+  return index < node.numbers.size() ? node.numbers[index]
+                                     : node.offsets[index - node.numbers.size()];
+}
+
+}  // namespace lazuli::run

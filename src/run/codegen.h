@@ -1,0 +1,39 @@
+#pragma once
+
+#include "hlo/builder.h"
+#include "trace/tape.h"
+
+namespace lazuli::run {
+
+/// Where a program reports one check. The report is an s64 vector, the program's last result.
+struct CheckSite {
+  int32_t node = 0;
+  int32_t position = 0;  // of an element that is 0 unless the check failed; the details follow it
+  int32_t detail_count = 0;
+  bool is_host_call = false;  // then that element is the call's ticket
+  lower::Raises raises{};
+  std::string message;
+};
+
+/// A program's interface. Its parameters are the graph's inputs and then the packs; its results are
+/// the graph's outputs and then, if it has checks, the report.
+struct Interface {
+  std::vector<hlo::NumberPack> packs;
+  std::vector<CheckSite> checks;
+  int32_t report_length = 0;
+  hlo::Ints donated;  // the inputs whose memory an output takes over
+};
+
+struct Source {
+  std::string text;
+  Interface interface;
+};
+
+/// `moving` tells, for each operand of each node in turn, whether its offset is an input of the
+/// program; if it is empty, none is.
+Source generate(const trace::Graph& graph, const std::vector<bool>& moving = {});
+
+/// The value that an entry of a NumberPack stands for in this graph.
+Literal number_in(const trace::Graph& graph, int64_t entry);
+
+}  // namespace lazuli::run

@@ -1,0 +1,159 @@
+#include "run/compiler.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/lru.h"
+#include "base/metrics.h"
+#include "pjrt/compile_options.h"
+#include "run/backend.h"
+#include "run/disk_cache.h"
+#include "run/embedder.h"
+
+namespace lazuli::run {
+namespace {
+
+struct Shelf {
+  std::mutex mutex;
+  std::optional<Lru<Compilation>> programs;
+  pjrt::Options flags;
+  Hash flags_hash;
+
+  Hash with_flags(Hash key) const {
+    key.add(flags_hash);
+    return key;
+  }
+};
+
+Shelf& shelf() {
+  static Shelf& shared = *new Shelf;
+  return shared;
+}
+
+pjrt::Options with_defaults(pjrt::Options flags) {
+  if (Backend::get().client.platform() == "cpu") {
+    flags.try_emplace("xla_cpu_enable_fast_min_max", false);  // it loses NaN
+    flags.try_emplace("xla_cpu_prefer_vector_width", int64_t{512});
+  }
+  return flags;
+}
+
+std::unique_ptr<pjrt::Executable> load_or_compile(const std::string& text,
+                                                  const pjrt::Options& flags) {
+  const Backend& backend = Backend::get();
+  const int64_t capacity = backend.settings.disk_cache_bytes;
+  Hash key = backend.fingerprint;
+  key.add(pjrt::compile_options(flags));
+  key.add(text);
+  if (const auto entry = capacity > 0 ? load_entry(key) : std::nullopt) {
+    try {
+      auto executable = backend.client.deserialize(*entry);
+      Counter::named("PersistentCacheHit").add();
+      return executable;
+    } catch (const Error&) {
+      Counter::named("PersistentCacheDeserializeFailure").add();
+    }
+  }
+  Counter::named("UncachedCompile").add();
+  auto executable = backend.client.compile(text, flags);
+  try {
+    if (capacity > 0) store_entry(key, executable->serialize(), capacity);
+  } catch (const Error&) {
+    Counter::named("PersistentCacheSerializeFailure").add();
+  }
+  return executable;
+}
+
+std::atomic<int> running = 0;
+
+/// XLA cannot abandon a compilation, and its static destructors would pull the ground from under
+/// one. Handlers run newest first, so this one comes after Python has shut down and before those.
+void leave_at_once_if_compiling(int status, void*) {
+  if (running == 0 || pjrt::in_forked_child()) return;
+  std::fflush(nullptr);
+  _exit(status);
+}
+
+class StatusLine {
+ public:
+  explicit StatusLine(size_t node_count) : node_count_(node_count) {}
+  StatusLine(const StatusLine&) = delete;
+  StatusLine& operator=(const StatusLine&) = delete;
+  ~StatusLine() {
+    if (shown_ && is_terminal_) std::fputs("\r\033[K", stderr);
+  }
+
+  void update() {
+    const int64_t seconds =
+        std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - start_).count();
+    if (seconds < next_) return;
+    next_ = is_terminal_ ? seconds + 1 : std::min(2 * seconds, seconds + 30);
+    shown_ = true;
+    std::fputs(text(is_terminal_ ? "\r" : "", "torch_xla: compiling a graph of ", node_count_,
+                    " ops, ", seconds, " s so far", is_terminal_ ? "\033[K" : "\n")
+                   .c_str(),
+               stderr);
+  }
+
+ private:
+  size_t node_count_;
+  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
+  Clock::time_point start_ = Clock::now();
+  int64_t next_ = 2;
+  bool shown_ = false;
+};
+
+}  // namespace
+
+Compilation find_program(const Hash& key) {
+  const std::lock_guard lock(shelf().mutex);
+  const Compilation* found =
+      shelf().programs ? shelf().programs->find(shelf().with_flags(key)) : nullptr;
+  return found != nullptr ? *found : Compilation();
+}
+
+Compilation start_compilation(const Hash& key, Source source) {
+  const std::lock_guard lock(shelf().mutex);
+  std::packaged_task<std::shared_ptr<const Program>()> task(
+      [source = std::move(source), flags = with_defaults(shelf().flags)]() mutable {
+        struct Running {
+          ~Running() { --running; }
+        } const until_done;
+        const Clock::time_point start = Clock::now();
+        auto executable = load_or_compile(std::exchange(source.text, {}), flags);
+        Metric::named("CompileTime").add_span(start);
+        return std::make_shared<const Program>(
+            Program{std::move(source.interface), std::move(executable)});
+      });
+  Compilation compilation = task.get_future().share();
+  ++running;
+  std::thread(std::move(task)).detach();
+  if (!shelf().programs) shelf().programs.emplace(Backend::get().settings.programs_in_memory);
+  return (*shelf().programs)[shelf().with_flags(key)] = compilation;
+}
+
+void wait_for_compilation(const Compilation& compilation, size_t node_count) {
+  StatusLine status(node_count);
+  try {
+    wait_for(compilation, [&] { status.update(); });
+  } catch (...) {
+    on_exit(leave_at_once_if_compiling, nullptr);
+    throw;
+  }
+}
+
+void set_compile_flags(pjrt::Options flags) {
+  const std::lock_guard lock(shelf().mutex);
+  shelf().flags_hash = flags.empty() ? Hash() : hash_of(pjrt::compile_options(flags));
+  shelf().flags = std::move(flags);
+}
+
+size_t programs_in_memory() {
+  const std::lock_guard lock(shelf().mutex);
+  return shelf().programs ? shelf().programs->size() : 0;
+}
+
+}  // namespace lazuli::run

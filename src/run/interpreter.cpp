@@ -1,0 +1,57 @@
+#include "run/interpreter.h"
+
+#include "run/memory.h"
+#include "trace/kernel.h"
+#include "trace/op.h"
+
+namespace lazuli::run {
+
+using trace::Cell;
+using trace::Signature;
+
+namespace {
+
+c10::Storage writable(const trace::CellPtr& old, const Signature::Write& write) {
+  if (old->state != Cell::State::ready) {
+    return (write.replaces_all ? trace::allocate_host : trace::zeros_on_host)(old->layout->bytes);
+  }
+  if (old.use_count() == 1 && !old->shared) return on_host(*old);
+  return write.replaces_all ? trace::allocate_host(old->layout->bytes)
+                            : trace::copy_on_host(on_host(*old));
+}
+
+}  // namespace
+
+void interpret(trace::Node& node) {
+  const Signature& signature = *node.signature;
+  c10::SmallVector<c10::Storage, 4> storages(node.inputs.size());
+  for (const Signature::Write& write : signature.writes) {
+    storages[write.input] = writable(node.inputs[write.input], write);
+  }
+  for (size_t i = 0; i < storages.size(); ++i) {
+    if (!storages[i]) storages[i] = on_host(*node.inputs[i]);
+  }
+
+  const auto tensors =
+      run_kernel(signature, storages, node.offsets, node.numbers).new_tensors(*signature.op);
+  if (tensors.size() != signature.results.size())
+    bug(text(signature.op->name, " gave another number of results"));
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (node.results[i])
+      node.results[i]->host = keep_result(signature, tensors[i], *signature.results[i]);
+  }
+  for (size_t i = 0; i < signature.writes.size(); ++i) {
+    const Cell& old = *node.inputs[signature.writes[i].input];
+    Cell& cell = *node.written(i);
+    cell.host = std::move(storages[signature.writes[i].input]);
+    if (old.one_memory && cell.host.is_alias_of(old.host)) {
+      cell.buffer = old.buffer;
+      cell.one_memory = true;
+    }
+  }
+  for (const trace::CellPtr& result : node.results) {
+    if (result) result->state = Cell::State::ready;
+  }
+}
+
+}  // namespace lazuli::run

@@ -1,0 +1,107 @@
+#include "run/launch.h"
+
+#include "run/backend.h"
+#include "run/host_call.h"
+#include "run/memory.h"
+#include "trace/op.h"
+
+namespace lazuli::run {
+namespace {
+
+pjrt::BufferPtr upload_pack(const trace::Graph& graph, const hlo::NumberPack& pack,
+                            PJRT_Device* device) {
+  const int64_t count = std::ssize(pack.numbers);
+  const int64_t width = byte_size(pack.dtype);
+  std::vector<std::byte> bytes(count * width);
+  for (int64_t i = 0; i < count; ++i)
+    number_in(graph, pack.numbers[i]).store(pack.dtype, &bytes[i * width]);
+  return Backend::get().client.upload(device, {bytes.data(), pack.dtype, {&count, 1}});
+}
+
+[[noreturn]] void raise(lower::Raises kind, const std::string& message) {
+  TORCH_CHECK_INDEX(kind != lower::Raises::index_error, message);
+  TORCH_CHECK_VALUE(kind != lower::Raises::value_error, message);
+  C10_THROW_ERROR(Error, message);
+}
+
+}  // namespace
+
+Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<const Program> program,
+               PJRT_Device* device)
+    : program_(std::move(program)), outputs_(graph.outputs) {
+  const Interface& interface = program_->interface;
+  std::vector<PJRT_Buffer*> arguments;
+  arguments.reserve(graph.inputs.size() + interface.packs.size());
+  for (trace::Cell* input : graph.inputs) arguments.push_back(on_device(*input, device).raw());
+  std::vector<pjrt::BufferPtr> packs;
+  for (const hlo::NumberPack& pack : interface.packs) {
+    arguments.push_back(packs.emplace_back(upload_pack(graph, pack, device))->raw());
+  }
+  hlo::Ints kept;
+  for (const int64_t index : interface.donated) {
+    trace::Cell* input = graph.inputs[index];
+    if (input->shared || std::cmp_greater(c10::raw::intrusive_ptr::use_count(input), input->uses))
+      kept.push_back(index);
+  }
+
+  const auto promise = std::make_shared<std::promise<Clock::time_point>>();
+  ended_ = promise->get_future().share();
+  const size_t result_count = outputs_.size() + (interface.checks.empty() ? 0 : 1);
+  std::vector<pjrt::BufferPtr> results = program_->executable->launch(
+      device, arguments, kept, result_count, [promise](const std::exception_ptr& error) {
+        error ? promise->set_exception(error) : promise->set_value(Clock::now());
+      });
+
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    outputs_[i]->buffer = std::move(results[i]);
+    outputs_[i]->state = trace::Cell::State::ready;
+  }
+  if (!interface.checks.empty()) report_ = std::move(results.back());
+  nodes_ = tape.take(graph);
+  static Metric& aliases = Metric::named("InputOutputAliasCount");
+  aliases.add(static_cast<double>(interface.donated.size() - kept.size()));
+}
+
+std::exception_ptr Launch::error_at(const CheckSite& site, const hlo::Ints& report) const {
+  if (site.is_host_call) return claim_host_error(report[site.position]);
+  std::string message = site.message;
+  for (int32_t i = 1; i <= site.detail_count; ++i) {
+    const size_t gap = message.find("{}");
+    if (gap != std::string::npos) message.replace(gap, 2, text(report[site.position + i]));
+  }
+  try {
+    raise(site.raises, message);
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+std::optional<trace::Unwinding> Launch::conclude() {
+  static Metric& time = Metric::named("ExecuteTime");
+  time.add_span(start_, ended_.get());
+  std::optional<trace::Unwinding> unwinding;
+  if (!report_) return unwinding;
+  hlo::Ints report(program_->interface.report_length);
+  report_->download(report.data(), report.size() * sizeof(int64_t));
+  for (const CheckSite& site : program_->interface.checks) {
+    if (report[site.position] == 0) continue;
+    const trace::Node& node = *nodes_[site.node];
+    if (unwinding) {
+      unwinding->add(node, error_at(site, report));
+    } else {
+      unwinding.emplace(node, error_at(site, report));
+    }
+  }
+  if (unwinding) unwinding->sweep_computed(nodes_);
+  return unwinding;
+}
+
+trace::Nodes Launch::retract() {
+  for (trace::Cell* output : outputs_) {
+    output->buffer = nullptr;
+    output->state = trace::Cell::State::pending;
+  }
+  return std::move(nodes_);
+}
+
+}  // namespace lazuli::run

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "base/metrics.h"
+#include "run/compiler.h"
+#include "trace/unwind.h"
+
+namespace lazuli::run {
+
+/// A program in flight. It keeps its nodes, and through them its inputs, until it has succeeded.
+class Launch {
+ public:
+  /// Starts the program, takes the graph off the tape and makes its outputs ready. If it throws,
+  /// none of that has happened.
+  Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<const Program> program,
+         PJRT_Device* device);
+
+  /// Ready when the program has ended, with the time of that or XLA's error.
+  const std::shared_future<Clock::time_point>& ended() const { return ended_; }
+
+  // The rest is for after it has ended.
+
+  /// Throws XLA's error, if any. Returns what follows from the checks that failed, if any did.
+  std::optional<trace::Unwinding> conclude();
+  /// After an error of XLA: the nodes, as they were before the launch.
+  trace::Nodes retract();
+
+ private:
+  std::exception_ptr error_at(const CheckSite& site, const hlo::Ints& report) const;
+
+  std::shared_ptr<const Program> program_;
+  trace::Nodes nodes_;
+  std::vector<trace::Cell*> outputs_;
+  pjrt::BufferPtr report_;
+  Clock::time_point start_ = Clock::now();
+  std::shared_future<Clock::time_point> ended_;
+};
+
+}  // namespace lazuli::run

@@ -1,0 +1,261 @@
+#include "run/runtime.h"
+
+#include "run/backend.h"
+#include "run/embedder.h"
+#include "run/interpreter.h"
+#include "run/memory.h"
+#include "trace/kernel.h"
+
+namespace lazuli::run {
+
+using trace::Cell;
+
+namespace {
+
+template <class Future>
+bool is_ready(const Future& future) {
+  return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+/// Releases a lock for a scope.
+class Unlocked {
+ public:
+  explicit Unlocked(Runtime::Lock& lock) : lock_(lock) { lock_.unlock(); }
+  ~Unlocked() { lock_.lock(); }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+
+ private:
+  Runtime::Lock& lock_;
+};
+
+std::string message_of(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& known) {
+    return known.what();
+  }
+}
+
+}  // namespace
+
+ThreadMode& thread_mode() {
+  thread_local ThreadMode mode;
+  return mode;
+}
+
+Runtime& Runtime::of(int index) {
+  const std::vector<PJRT_Device*>& devices = Backend::get().client.devices();
+  static const std::vector<Runtime*>& runtimes = *[&] {
+    auto* all = new std::vector<Runtime*>;  // tensors may be freed during exit
+    for (PJRT_Device* device : devices) all->push_back(new Runtime(device));
+    return all;
+  }();
+  TORCH_CHECK(index >= 0 && index < std::ssize(runtimes), "There is no device xla:", index,
+              "; this process has ", runtimes.size(),
+              ". On the CPU, CPU_NUM_DEVICES sets the number.");
+  return *runtimes[index];
+}
+
+trace::Signature* Runtime::find_signature(const Lock&, const Hash& key) const {
+  const auto found = signatures_.find(key);
+  return found == signatures_.end() ? nullptr : found->second.get();
+}
+
+void Runtime::add_signature(const Lock&, trace::SignaturePtr signature) {
+  if (signatures_.size() >= most_signatures) signatures_.clear();
+  const Hash key = signature->hash;
+  signatures_.emplace(key, std::move(signature));
+}
+
+void Runtime::make_room(Lock& lock) {
+  const std::optional<Cause> cause = steps_.cut_due(tape_);
+  if (cause && !thread_mode().full_graph) cut(lock, {*cause});
+}
+
+void Runtime::append(Lock& lock, std::unique_ptr<trace::Node> node) {
+  steps_.recorded(*node);
+  tape_.append(std::move(node));
+  if (thread_mode().eager || Backend::get().settings.eager) cut(lock, {Cause::eager_mode});
+}
+
+void Runtime::raise(const Lock&, const Cell& failed) {
+  unreported_.erase(std::this_thread::get_id());
+  std::rethrow_exception(failed.error);
+}
+
+void Runtime::raise_unreported() {
+  if (unreported_.empty()) return;
+  if (const auto entry = unreported_.extract(std::this_thread::get_id()))
+    std::rethrow_exception(entry.mapped());
+}
+
+void Runtime::unwind(trace::Unwinding& unwinding) {
+  unwinding.sweep(tape_);
+  unreported_.emplace(unwinding.thread(), unwinding.error());
+}
+
+void Runtime::interpret_all(trace::Nodes nodes) {
+  static Counter& graphs = Counter::named("InterpretedGraph");
+  graphs.add();
+  const trace::PlainDispatch plain;
+  for (std::unique_ptr<trace::Node>& node : nodes) {
+    try {
+      interpret(*node);
+    } catch (...) {
+      trace::Unwinding unwinding(*node, std::current_exception());
+      tape_.put_back(std::move(nodes));
+      return unwind(unwinding);
+    }
+    node.reset();  // frees what only it needed, as eager PyTorch would by now
+  }
+}
+
+// Op by op, the interpreter finds the one that cannot have its memory, and spares the rest.
+void Runtime::recover(trace::Nodes nodes, const std::exception_ptr& error) {
+  const std::thread::id thread = nodes.back()->thread;
+  interpret_all(std::move(nodes));
+  if (Backend::get().settings.tier == Tier::automatic && Backend::get().shares_host_memory) {
+    if (!unreported_.contains(thread)) {
+      TORCH_WARN_ONCE("torch_xla ran a graph op by op, because XLA could not: ", message_of(error));
+    }
+  } else {
+    unreported_.emplace(thread, error);
+  }
+}
+
+void Runtime::settle(Lock& lock) {
+  while (in_flight_ && !is_ready(in_flight_->ended())) {
+    const auto ended = in_flight_->ended();
+    const Unlocked unlocked(lock);
+    wait_for(ended);
+  }
+  if (!in_flight_) return;
+  Launch launch = std::move(*in_flight_);
+  in_flight_.reset();
+  try {
+    if (std::optional<trace::Unwinding> unwinding = launch.conclude()) unwind(*unwinding);
+  } catch (const Error&) {
+    recover(launch.retract(), std::current_exception());
+  }
+}
+
+bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan,
+                         const Occasion& occasion, std::pair<Hash, Compilation>& awaited) {
+  static Counter& hits = Counter::named("CachedCompile");
+  static Counter& launches = Counter::named("ExecuteComputation");
+  const bool was_awaited = awaited.second.valid() && awaited.first == plan.key;
+  Compilation compilation = was_awaited ? awaited.second : find_program(plan.key);
+  try {
+    if (!compilation.valid()) {
+      observer_.compiling(graph, plan, occasion);
+      compilation = start_compilation(plan.key, generate(graph, plan.moving));
+    } else if (is_ready(compilation)) {
+      observer_.running(graph, plan, occasion);
+      in_flight_.emplace(tape_, graph, compilation.get(), device_);
+      launches.add();
+      hits.add(was_awaited ? 0 : 1);
+      return true;
+    }
+  } catch (const Error&) {
+    recover(tape_.take(graph), std::current_exception());
+    return true;
+  }
+  awaited = {plan.key, compilation};
+  const Clock::time_point start = Clock::now();
+  {
+    const Unlocked unlocked(lock);
+    wait_for_compilation(compilation, graph.nodes.size());
+  }
+  observer_.compiled(Clock::now() - start);
+  return false;
+}
+
+void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) {
+  TORCH_CHECK(!thread_mode().full_graph || occasion.cause == Cause::sync,
+              "The graph has to be cut inside torch_xla.compile(full_graph=True), because ",
+              describe(occasion.cause), occasion.op.empty() ? "" : ": ", occasion.op,
+              ".\nMove that out of the compiled code, or pass full_graph=False.");
+  if (Observer::wants_frames()) {
+    const Unlocked unlocked(lock);
+    occasion.frames = embedder().frames();
+  }
+  steps_.was_cut(occasion.cause);
+  const std::thread::id thread =
+      occasion.cause == Cause::too_much_pending ? std::thread::id() : std::this_thread::get_id();
+  std::pair<Hash, Compilation> awaited;
+  while (!tape_.nodes().empty()) {
+    settle(lock);
+    raise_unreported();
+    const trace::Graph graph = tape_.select(thread, wanted);
+    if (graph.nodes.empty()) break;
+    const Plan plan = planner_.plan(graph);
+    if (!plan.compile) {
+      observer_.running(graph, plan, occasion);
+      interpret_all(tape_.take(graph));
+      break;
+    }
+    if (try_launch(lock, graph, plan, occasion, awaited)) break;
+  }
+  raise_unreported();
+  if (const std::optional<std::string> warning = observer_.take_warning()) TORCH_WARN(*warning);
+}
+
+std::optional<Hash> Runtime::sync(bool identify) {
+  Lock lock = this->lock();
+  std::optional<Hash> identity;
+  if (identify) {
+    settle(lock);
+    const trace::Graph graph = tape_.select(std::this_thread::get_id(), {});
+    if (!graph.nodes.empty()) identity = graph.identity();
+  }
+  cut(lock, {Cause::sync});
+  return identity;
+}
+
+void Runtime::wait() {
+  Lock lock = this->lock();
+  settle(lock);
+  raise_unreported();
+}
+
+HostContents Runtime::read(trace::Slot& slot, const Occasion& occasion) {
+  Lock lock = this->lock();
+  const trace::CellPtr cell = slot.cell;
+  settle(lock);
+  while (cell->state == Cell::State::pending) {
+    const Clock::time_point start = Clock::now();
+    const size_t node_count = tape_.nodes().size();
+    if (node_count == 0) bug("a pending value has no node");
+    Cell* const wanted = cell.get();
+    cut(lock, occasion, {&wanted, 1});
+    observer_.read_took(Clock::now() - start, node_count);
+    settle(lock);
+  }
+  raise_unreported();
+  if (cell->state == Cell::State::failed) raise(lock, *cell);
+  return {cell, on_host(*cell)};
+}
+
+void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage contents) {
+  const int64_t bytes = layout->bytes;
+  auto cell = c10::make_intrusive<Cell>(std::move(layout), Cell::State::ready, trace::tick());
+  cell->host = std::move(contents);
+  if (!Backend::get().shares_host_memory) on_device(*cell, device_);
+  const Lock lock = this->lock();
+  slot.cell = std::move(cell);
+  steps_.uploaded(bytes);
+}
+
+void Runtime::inspect(const std::vector<trace::Slot*>& slots,
+                      const std::function<void(const trace::Graph&)>& look) {
+  const Lock lock = this->lock();
+  std::vector<Cell*> cells;
+  for (const trace::Slot* slot : slots) {
+    if (slot->cell->state == Cell::State::failed) raise(lock, *slot->cell);
+    cells.push_back(slot->cell.get());
+  }
+  look(tape_.ancestors(cells));
+}
+
+}  // namespace lazuli::run

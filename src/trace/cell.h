@@ -1,0 +1,54 @@
+#pragma once
+
+#include <c10/core/Storage.h>
+
+#include <exception>
+
+#include "pjrt/client.h"
+#include "trace/layout.h"
+
+namespace lazuli::trace {
+
+/// One value of one storage. A write gives the storage a new cell. Apart from its reference count,
+/// a cell is guarded by its device's lock.
+struct Cell : c10::intrusive_ptr_target {
+  enum class State : uint8_t {
+    blank,    // never written; reads as zeros
+    pending,  // the result of a node that has not run
+    ready,    // in `host`, `buffer` or both; the program that fills `buffer` may still be running
+    failed,   // follows from an op that raised `error`
+  };
+
+  Cell(LayoutPtr layout, State state, uint64_t born)
+      : layout(std::move(layout)), born(born), state(state) {}
+
+  /// Whether it is pending or ready. The others are inputs only of nodes that read zeros or
+  /// nothing.
+  bool has_value() const { return state == State::pending || state == State::ready; }
+
+  LayoutPtr layout;
+  uint64_t born;  // when the storage got its first value, on the clock of `tick`
+  State state;
+  bool one_memory = false;  // `host` and `buffer` are the same memory
+  bool shared = false;      // another cell has this memory too, so nobody may overwrite it
+  c10::Storage host;
+  pjrt::BufferPtr buffer;
+  std::exception_ptr error;
+
+  // Notes of the walk over the tape with the number `walk`.
+  uint64_t walk = 0;
+  int32_t value = 0;
+  int32_t uses = 0;
+};
+
+using CellPtr = c10::intrusive_ptr<Cell>;
+
+/// A number that grows with each call, to order storages and nodes in time.
+uint64_t tick();
+
+/// What an `xla` storage points to in place of memory.
+struct Slot {
+  CellPtr cell;
+};
+
+}  // namespace lazuli::trace

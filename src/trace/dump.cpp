@@ -1,0 +1,157 @@
+#include "trace/dump.h"
+
+#include <algorithm>
+
+#include "trace/op.h"
+
+namespace lazuli::trace {
+namespace {
+
+struct Line {
+  std::string type, op, attributes;
+  std::vector<std::string> operands;  // "3", or "3.1" for one of several results
+};
+
+std::string type_text(c10::ScalarType dtype, const Ints& sizes, const Ints& strides) {
+  Ints minor_to_major = lower::memory_order(strides);
+  std::ranges::reverse(minor_to_major);
+  std::string out = text(describe(dtype, sizes), '{', minor_to_major, '}');
+  std::erase(out, ' ');
+  return out;
+}
+
+std::string type_text(const Layout& layout) {
+  return type_text(layout.dtype, layout.sizes, layout.strides);
+}
+
+std::string constants_text(const Signature& signature) {
+  std::vector<bool> has_hole(signature.arguments.size());
+  for (const Hole& hole : signature.holes) has_hole[hole.argument] = true;
+  std::string out;
+  for (size_t i = 0; i < signature.arguments.size(); ++i) {
+    const c10::IValue& value = signature.arguments[i];
+    const c10::Argument& argument = signature.op->handle.schema().arguments()[i];
+    if (has_hole[i] || value.isNone() || value.isTensor() || value.isDevice()) continue;
+    if (value.isInt() && value.toInt() == signature.op->parameters[i].default_integer) continue;
+    out += text(
+        ", ", argument.name(), '=',
+        signature.op->parameters[i].is_dtype ? c10::str(value.toScalarType()) : c10::str(value));
+  }
+  return out;
+}
+
+class Listing {
+ public:
+  explicit Listing(const Graph& graph) : names_(graph.value_count) {
+    for (const Node* node : graph.nodes) add_node(*node);
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      const size_t line = std::stoul(name_of(*graph.outputs[i]));
+      lines[line].attributes += text(", ROOT=", i);
+    }
+  }
+
+  std::vector<Line> lines;
+
+ private:
+  std::string add(Line line) {
+    lines.push_back(std::move(line));
+    return text(lines.size() - 1);
+  }
+
+  const std::string& name_of(const Cell& cell) {
+    std::string& name = names_[cell.value];
+    if (name.empty()) {
+      name = add({type_text(*cell.layout),
+                  cell.state == Cell::State::blank ? "xla::empty" : "xla::device_data"});
+    }
+    return name;
+  }
+
+  std::string operand_name(const Node& node, size_t index) {
+    const Signature::Operand& operand = node.signature->operands[index];
+    const Cell& cell = *node.inputs[operand.input];
+    const lower::View& view = operand.view;
+    if (operand.dtype == cell.layout->dtype && view.sizes == cell.layout->sizes &&
+        view.strides == cell.layout->strides) {
+      return name_of(cell);
+    }
+    return add({type_text(operand.dtype, view.sizes, view.strides),
+                "xla::view",
+                text(", strides=[", view.strides, "], offset=", node.offsets[index]),
+                {name_of(cell)}});
+  }
+
+  void add_node(const Node& node) {
+    const Signature& signature = *node.signature;
+    Line line{.op = signature.op->name, .attributes = constants_text(signature)};
+    for (const Hole& hole : signature.holes) {
+      if (hole.kind == Hole::Kind::operand) {
+        line.operands.push_back(operand_name(node, hole.index));
+      } else {
+        line.attributes +=
+            text(", ", signature.op->handle.schema().arguments()[hole.argument].name(), "=<input>");
+      }
+    }
+    std::vector<std::string> types;
+    for (const CellPtr& result : node.results) {
+      if (!result) continue;
+      names_[result->value] =
+          node.results.size() == 1 ? text(lines.size()) : text(lines.size(), '.', types.size());
+      types.push_back(type_text(*result->layout));
+    }
+    line.type = node.results.size() == 1 ? text(types) : text('(', types, ')');
+    if (node.results.size() != 1) line.attributes += text(", num_outputs=", types.size());
+    if (node.location != nullptr) line.attributes += text(", location=", *node.location);
+    add(std::move(line));
+  }
+
+  std::vector<std::string> names_;
+};
+
+std::string dot_escaped(std::string_view raw) {
+  std::string out;
+  for (const char character : raw) {
+    if (character == '"' || character == '\\') out += '\\';
+    out += character == '\n' ? ' ' : character;
+  }
+  return out;
+}
+
+}  // namespace
+
+std::string ir_text(const Graph& graph) {
+  std::string out = "IR {\n";
+  size_t number = 0;
+  for (Line& line : Listing(graph).lines) {
+    for (std::string& operand : line.operands) operand.insert(0, "%");
+    out += text("  %", number++, " = ", line.type, ' ', line.op, '(', line.operands, ')',
+                line.attributes, '\n');
+  }
+  return out + "}\n";
+}
+
+std::string dot_text(const Graph& graph) {
+  std::string out = "digraph G {\n";
+  size_t number = 0;
+  for (const Line& line : Listing(graph).lines) {
+    out += text("  node", number, " [label=\"", dot_escaped(line.op), "\\n",
+                dot_escaped(line.type + line.attributes), "\"]\n");
+    for (const std::string& operand : line.operands)
+      out += text("  node", std::stoul(operand), " -> node", number, '\n');
+    ++number;
+  }
+  return out + "}\n";
+}
+
+std::string describe(const Signature& signature) {
+  std::vector<std::string> operands;
+  operands.reserve(signature.operands.size());
+  for (const Signature::Operand& operand : signature.operands) {
+    operands.push_back(describe(operand.dtype, operand.view.sizes));
+  }
+  const std::string constants = constants_text(signature);
+  return text(signature.op->name, '(', operands,
+              operands.empty() && !constants.empty() ? constants.substr(2) : constants, ')');
+}
+
+}  // namespace lazuli::trace

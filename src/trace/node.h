@@ -1,0 +1,31 @@
+#pragma once
+
+#include <c10/util/SmallVector.h>
+
+#include <memory>
+#include <thread>
+
+#include "trace/cell.h"
+#include "trace/signature.h"
+
+namespace lazuli::trace {
+
+/// One recorded call.
+struct Node {
+  SignaturePtr signature;
+  c10::SmallVector<CellPtr, 3> inputs;
+  /// The new tensors (null where undefined), then the storages' values after the writes.
+  c10::SmallVector<CellPtr, 2> results;
+  c10::SmallVector<int64_t, 3> offsets;  // of the operands
+  c10::SmallVector<Literal, 2> numbers;
+  uint64_t time = 0;
+  std::thread::id thread;
+  const std::string* location = nullptr;  // the user's line, if locations are kept
+
+  /// The result of the signature's `i`th write.
+  const CellPtr& written(size_t i) const { return results[signature->results.size() + i]; }
+};
+
+using Nodes = std::vector<std::unique_ptr<Node>>;
+
+}  // namespace lazuli::trace

@@ -1,0 +1,126 @@
+#include "trace/unwind.h"
+
+#include <algorithm>
+
+#include "trace/dump.h"
+
+namespace lazuli::trace {
+namespace {
+
+void fail(const CellPtr& cell, const std::exception_ptr& error) {
+  if (!cell) return;
+  cell->state = Cell::State::failed;
+  cell->error = error;
+  cell->host = {};
+  cell->buffer = nullptr;
+}
+
+void take_value(Cell& cell, Cell& old) {
+  old.shared = cell.shared = true;
+  cell.state = old.state;
+  cell.host = old.host;
+  cell.buffer = old.buffer;
+  cell.one_memory = old.one_memory;
+  cell.error = old.error;
+}
+
+bool is_replaced(const Signature& signature, int64_t input) {
+  return std::ranges::any_of(signature.writes, [&](const Signature::Write& write) {
+    return write.input == input && write.replaces_all;
+  });
+}
+
+/// The error surfaces far from the op, so it has to name it. It keeps its type.
+std::exception_ptr naming_op(const Node& node, const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (c10::Error& known) {
+    known.add_context(text("Raised by ", describe(*node.signature),
+                           node.location != nullptr ? " in " + *node.location : "",
+                           ". The xla device runs ops later than they are called",
+                           node.location != nullptr ? "." : "; XLA_IR_DEBUG=1 names the line."));
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it has no room for more
+  }
+  return error;
+}
+
+}  // namespace
+
+Unwinding::Unwinding(const Node& failed, const std::exception_ptr& error)
+    : time_(failed.time), thread_(failed.thread), first_error_(error) {
+  add(failed, error);
+}
+
+void Unwinding::add(const Node& failed, const std::exception_ptr& error) {
+  errors_.emplace(&failed, naming_op(failed, error));
+}
+
+std::exception_ptr Unwinding::error_of(const Node& node) const {
+  for (int64_t i = 0; i < std::ssize(node.inputs); ++i) {
+    const Cell& input = *node.inputs[i];
+    const bool is_spoilt = input.state == Cell::State::failed || undone_.contains(&input);
+    if (is_spoilt && !is_replaced(*node.signature, i))
+      return input.error ? input.error : first_error_;
+  }
+  const auto own = errors_.find(&node);
+  return own == errors_.end() ? nullptr : own->second;
+}
+
+void Unwinding::sweep_computed(const Nodes& nodes) {
+  // The program holds back each write to a storage that it did not see come to life afterwards.
+  std::unordered_set<const Cell*> born_later;
+  for (const std::unique_ptr<Node>& node : nodes) {
+    if (node->time < time_) continue;
+    const Signature& signature = *node->signature;
+    const std::exception_ptr error = error_of(*node);
+    for (size_t i = 0; i < signature.results.size(); ++i) {
+      born_later.insert(node->results[i].get());
+      if (error) fail(node->results[i], error);
+    }
+    for (size_t i = 0; i < signature.writes.size(); ++i) {
+      const Cell& old = *node->inputs[signature.writes[i].input];
+      const CellPtr& cell = node->written(i);
+      if (!old.has_value() || born_later.contains(&old)) {
+        born_later.insert(cell.get());
+        if (error) fail(cell, error);
+      } else if (existed(*cell)) {
+        undone_.insert(cell.get());
+      } else {
+        fail(cell, first_error_);
+      }
+    }
+  }
+}
+
+bool Unwinding::settle_pending(const Node& node) {
+  const Signature& signature = *node.signature;
+  const auto is_undone = [&](const Signature::Write& write) {
+    const Cell& old = *node.inputs[write.input];
+    return node.thread == thread_ && node.time >= time_ && existed(old) &&
+           (old.state == Cell::State::ready || old.state == Cell::State::failed);
+  };
+  std::exception_ptr error = error_of(node);
+  if (!error && std::ranges::none_of(signature.writes, is_undone)) return false;
+  if (!error) error = first_error_;
+  for (size_t i = 0; i < signature.results.size(); ++i) fail(node.results[i], error);
+  for (size_t i = 0; i < signature.writes.size(); ++i) {
+    if (is_undone(signature.writes[i])) {
+      take_value(*node.written(i), *node.inputs[signature.writes[i].input]);
+      undone_.insert(node.written(i).get());
+    } else {
+      fail(node.written(i), error);
+    }
+  }
+  return true;
+}
+
+void Unwinding::sweep(Tape& tape) {
+  Nodes nodes = tape.take_all();
+  Nodes settled;  // kept to the end, as `undone_` knows cells by their addresses
+  for (std::unique_ptr<Node>& node : nodes) {
+    if (settle_pending(*node)) settled.push_back(std::move(node));
+  }
+  tape.put_back(std::move(nodes));
+}
+
+}  // namespace lazuli::trace

@@ -1,0 +1,111 @@
+"""The private functions of PyTorch that we wrap, for want of a hook.
+
+Each wrapper leaves other devices as they were.
+"""
+
+import functools
+import sys
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from torch_xla import _XLAC, _torch_module
+
+_Function = Callable[..., Any]
+
+
+def _wrap(name: str, wrapper: _Function, *owners: object) -> None:
+    """Replaces `name` in each owner by `wrapper`, which gets the original as its first argument."""
+    original = getattr(owners[0], name)
+
+    @functools.wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    for owner in owners:
+        setattr(owner, name, wrapped)
+
+
+def _backward_on_this_thread(original: _Function, *args: Any, **kwargs: Any) -> Any:
+    """A step is then recorded by one thread, and the engine needs no queue for our devices."""
+    if not _XLAC._started():
+        return original(*args, **kwargs)
+    with torch.autograd.set_multithreading_enabled(False):
+        return original(*args, **kwargs)
+
+
+def _seed_too(original: _Function, seed: int) -> None:
+    original(seed)
+    _torch_module.manual_seed_all(seed)
+
+
+def _with_xla(original: _Function) -> list[str]:
+    return [*original(), "xla"]
+
+
+def _is_plain_xla(tensor: torch.Tensor) -> bool:
+    dispatches = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return tensor.is_xla and not dispatches
+
+
+def _copy_storage(storage: torch.UntypedStorage, device: torch.device) -> torch.UntypedStorage:
+    copy = torch.empty(storage.nbytes(), dtype=torch.uint8, device=device).untyped_storage()
+    copy.copy_(storage)
+    return copy
+
+
+def _reduce_with_storage(original: _Function, tensor: torch.Tensor, protocol: int) -> Any:
+    """As for the CPU, so that views, ties and `requires_grad` survive `torch.save`."""
+    if not _is_plain_xla(tensor):
+        return original(tensor, protocol)
+    place = tensor.storage_offset(), tuple(tensor.size()), tensor.stride()
+    state: tuple[Any, ...] = (*place, tensor.requires_grad, OrderedDict())
+    bits = torch._utils.get_tensor_metadata(tensor)
+    extra = (bits,) if bits else ()
+    if tensor.dtype in torch.storage._new_dtypes():
+        return torch._utils._rebuild_tensor_v3, (
+            tensor.untyped_storage(),
+            *state,
+            tensor.dtype,
+            *extra,
+        )
+    return torch._utils._rebuild_tensor_v2, (tensor._typed_storage(), *state, *extra)
+
+
+def _tag(storage: torch.UntypedStorage) -> str | None:
+    return str(storage.device) if storage.device.type == "xla" else None
+
+
+def _restore(storage: torch.UntypedStorage, location: str) -> torch.UntypedStorage | None:
+    return _copy_storage(storage, torch.device(location)) if location.startswith("xla") else None
+
+
+def _deepcopy_sharing_storage(
+    original: _Function, tensor: torch.Tensor, memo: dict[Any, Any]
+) -> torch.Tensor:
+    """PyTorch clones each xla tensor by itself; on the CPU, copies of views still share."""
+    is_new = id(tensor) not in memo
+    copy: torch.Tensor = original(tensor, memo)
+    if is_new and _is_plain_xla(tensor) and not tensor.is_conj() and not tensor.is_neg():
+        storages, key = memo.setdefault("torch_xla", {}), _XLAC._xla_get_tensor_id(tensor)
+        with torch.no_grad():
+            if key not in storages:
+                count = tensor.untyped_storage().nbytes() // tensor.element_size()
+                is_whole = tensor.is_contiguous() and tensor.numel() == count
+                whole = copy if is_whole else tensor.as_strided((count,), (1,), 0).clone()
+                storages[key] = whole.untyped_storage(), tensor  # which keeps the key in use
+            copy.set_(storages[key][0], tensor.storage_offset(), tensor.size(), tensor.stride())
+    return copy
+
+
+def apply() -> None:
+    _wrap("_engine_run_backward", _backward_on_this_thread, torch.autograd.graph, torch.autograd)
+    _wrap("_seed_custom_device", _seed_too, torch.random)
+    _wrap("_reduce_ex_internal", _reduce_with_storage, torch.Tensor)
+    _wrap("__deepcopy__", _deepcopy_sharing_storage, torch.Tensor)
+    torch.serialization.register_package(88, _tag, _restore)
+    optimizers = sys.modules["torch.optim.optimizer"]
+    _wrap("_get_fused_kernels_supported_devices", _with_xla, optimizers)
+    _wrap("_get_foreach_kernels_supported_devices", _with_xla, torch.utils._foreach_utils)

@@ -1,0 +1,27 @@
+"""What importing the package sets up. None of it starts the PJRT client."""
+
+import atexit
+import os
+import threading
+
+import torch
+
+from torch_xla import _XLAC, _patches, _torch_module
+from torch_xla.debug import metrics
+from torch_xla.experimental import plugins
+
+
+def _finish_launched_work() -> None:
+    """A running program must not outlive the interpreter, and its error must not go unseen."""
+    if _XLAC._started() and not _XLAC._is_forked():
+        for index in range(_XLAC._device_count()):
+            _XLAC._wait(index)
+
+
+def install() -> None:
+    library_folders = [os.path.dirname(file) + os.sep for file in (torch.__file__, __file__)]
+    _XLAC._embed(plugins._choose, library_folders, threading.main_thread().ident or 0)
+    _XLAC._xla_metrics_report = metrics.metrics_report
+    torch._register_device_module("xla", _torch_module)
+    _patches.apply()
+    atexit.register(_finish_launched_work)

@@ -1,0 +1,130 @@
+"""Marking where one step of a program ends."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from torch_xla import _XLAC
+from torch_xla.debug import metrics
+
+_Options = Mapping[str, bool | int | float | str]
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.closures: list[tuple[Callable[[], object], bool]] = []
+        self.worker: ThreadPoolExecutor | None = None
+        self.running: list[Future[object]] = []
+        self.blocks: list[tuple[bool, bool]] = []  # the modes around each open compile()
+
+
+_state = _ThreadState()
+_METRICS_FILE = _XLAC._text_setting("XLA_METRICS_FILE")
+_MOST_WAITING_CLOSURES = 100
+
+
+def after_sync(closure: Callable[[], object], in_background: bool) -> None:
+    _state.closures.append((closure, in_background))
+
+
+def _run_closures() -> None:
+    closures, _state.closures = _state.closures, []
+    for closure, in_background in closures:
+        if in_background:
+            _state.worker = _state.worker or ThreadPoolExecutor(1, "xla-step-closures")
+            _state.running.append(_state.worker.submit(closure))
+        else:
+            closure()
+    running = _state.running
+    while running and (running[0].done() or len(running) > _MOST_WAITING_CLOSURES):
+        running.pop(0).result()
+
+
+def _append_metrics(path: str) -> None:
+    report = f"[MetricsData; step={metrics.counter_value('MarkStep')}]\n{metrics.metrics_report()}"
+    if path in ("STDOUT", "STDERR"):
+        print(report, file=getattr(sys, path.lower()))
+    else:
+        with open(path, "a", encoding="utf-8") as file:
+            print(report, file=file)
+
+
+def _sync(wait: bool = False, identify: bool = False) -> str | None:
+    identity = _XLAC._sync(_XLAC._current_device(), wait, identify)
+    if _METRICS_FILE:
+        _append_metrics(_METRICS_FILE)
+    if _state.closures or _state.running:
+        _run_closures()
+    return identity
+
+
+def sync(wait: bool = False, reset_scope: bool = True) -> None:
+    """Launches this thread's pending work on its default device, then runs the step closures.
+
+    `reset_scope` is accepted for compatibility: scopes here end with their `with` blocks.
+    """
+    _sync(wait)
+
+
+def set_custom_compile_options(options: _Options) -> None:
+    """Overrides XLA's flags (the fields of its DebugOptions) from now on; `{}` clears them."""
+    _XLAC._set_compile_flags(dict(options))
+
+
+class _Block(contextlib.ContextDecorator):
+    def __init__(
+        self, full_graph: bool, name: str, most_graphs: int | None, options: _Options | None
+    ) -> None:
+        self._full_graph, self._name, self._options = full_graph, name, options
+        self._most_graphs = most_graphs
+        self._graphs: set[str] = set()
+
+    def __enter__(self) -> None:
+        if not _state.blocks:
+            _sync()
+        if self._options is not None:
+            set_custom_compile_options(self._options)
+        was_full = _XLAC._exchange_full_graph(self._full_graph)
+        _XLAC._exchange_full_graph(was_full or self._full_graph)
+        _state.blocks.append((_XLAC._exchange_eager(False), was_full))
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        was_eager, was_full = _state.blocks.pop()
+        _XLAC._exchange_eager(was_eager)
+        _XLAC._exchange_full_graph(was_full)
+        if _state.blocks or error_type is not None:
+            return
+        graph = _sync(identify=self._most_graphs is not None)
+        if graph is None or self._most_graphs is None or graph in self._graphs:
+            return
+        if len(self._graphs) >= self._most_graphs:
+            raise RuntimeError(
+                f"{self._name} has made more than max_different_graphs={self._most_graphs} "
+                "different graphs. PT_XLA_DEBUG_LEVEL=1 with XLA_TIER=compiled shows how they differ."
+            )
+        self._graphs.add(graph)
+
+
+def compile(
+    f: Callable[..., Any] | None = None,
+    full_graph: bool = False,
+    name: str | None = None,
+    max_different_graphs: int | None = None,
+    custom_compile_options: _Options | None = None,
+) -> Any:
+    """Makes one step of a function, as a wrapper or decorator, or of a `with` block.
+
+    It syncs on entry and exit, and switches eager mode off inside. With `full_graph`, whatever
+    would cut the graph inside raises instead. Blocks inside a block join it.
+    """
+    name = name or getattr(f, "__qualname__", None) or "torch_xla.compile()"
+    block = _Block(full_graph, name, max_different_graphs, custom_compile_options)
+    return block if f is None else block(f)
+
+
+def step() -> Any:
+    """`compile()` with no arguments."""
+    return compile()

@@ -1,0 +1,1 @@
+"""The older, lower-level API."""
