@@ -23,6 +23,15 @@ Value log_softmax(Value self, int64_t dim, bool half_to_float) {
   return cast(x - log(sum(exp(x), axes, keep_dims)), self.dtype());
 }
 
+/// Gives zeros, not NaN, where a whole row is -inf.
+Value safe_softmax(Value self, int64_t dim, std::optional<DType> dtype) {
+  const Value weights = softmax(cast(self, dtype.value_or(self.dtype())), dim, false);
+  require(is_floating(self.dtype()), "floats");
+  const Ints axes = reduction_axes(Ints{dim}, self.rank());
+  const Value x = widen(self);
+  return select(eq(max(x, axes, keep_dims), lowest(x.dtype())), 0, weights);
+}
+
 Ints gradient_axes(Value grad, Value output, int64_t dim) {
   require(is_floating(grad.dtype()) && grad.type() == output.type(), "a gradient like the output");
   return reduction_axes(Ints{dim}, grad.rank());
@@ -43,6 +52,7 @@ Value log_softmax_backward(Value grad, Value output, int64_t dim) {
 
 const Register registered{
     {"_softmax", softmax},
+    {"_safe_softmax", safe_softmax},
     {"_log_softmax", log_softmax},
     {"_softmax_backward_data", softmax_backward},
     {"_log_softmax_backward_data", log_softmax_backward},

@@ -1,0 +1,467 @@
+// Max and average pooling over regular, adaptive and fractional windows, and their gradients.
+// Windows are boxes, so they are pooled one axis after the other.
+#include <algorithm>
+
+#include "ops/resampling.h"
+
+namespace lazuli::lower {
+namespace {
+
+using Slides = std::vector<Slide>;
+
+Slides slides_over(Value images, const Ints& kernel, const Ints& stride, const Ints& padding,
+                   const Ints& dilation, bool ceil_mode) {
+  const int64_t rank = images.rank() - 2;
+  const Ints sizes = per_axis(kernel, rank, 1);
+  const Ints strides = stride.empty() ? sizes : per_axis(stride, rank, 1);
+  const Ints paddings = per_axis(padding, rank, 0);
+  const Ints dilations = per_axis(dilation, rank, 1);
+  Slides slides;
+  for (int64_t i = 0; i < rank; ++i) {
+    Slide slide{sizes[i], strides[i], paddings[i], dilations[i]};
+    const int64_t length = images.size(i + 1);
+    const int64_t room =
+        length + 2 * slide.padding - slide.extent() + (ceil_mode ? slide.stride - 1 : 0);
+    require(slide.padding <= slide.size / 2 && room >= 0, "a window that fits");
+    slide.positions = room / slide.stride + 1;
+    // The last window has to start before the far padding.
+    if (ceil_mode && (slide.positions - 1) * slide.stride >= length + slide.padding) {
+      --slide.positions;
+    }
+    slides.push_back(slide);
+  }
+  return slides;
+}
+
+Ints positions_of(const Slides& slides) {
+  Ints positions;
+  for (const Slide& slide : slides) positions.push_back(slide.positions);
+  return positions;
+}
+
+/// A gradient or the indices, as images, which have to be `images` pooled to `sizes`.
+Value pooled_like(Value x, DType dtype, Value images, const Ints& sizes) {
+  x = as_images(x, images.rank() - 2);
+  const Shape shape = joined(joined({images.dim(0)}, shape_of(sizes)), {images.dim(-1)});
+  require(x.type() == Type{dtype, shape}, "the shape of the forward call's result");
+  return x;
+}
+
+/// The CPU keeps a memory format in all two-dimensional pooling, but in three only for max_pool3d.
+template <int64_t Rank>
+Tensor in_pooling_format(Value images, const Tensor& self) {
+  return Rank == 2 ? from_images_in_format(images, self) : Tensor(from_images(images, self));
+}
+
+// Max pooling. An index counts the elements of one channel of one image, in row-major order.
+
+int64_t plane_size(Value images) {
+  const int64_t size = product(spatial_sizes(images));
+  require(size < INT32_MAX, "indices that fit 32 bits");
+  return size;
+}
+
+/// The identities of `larger`.
+Values smallest(Value x) {
+  return {constant(lowest(x.dtype()), x.dtype()), constant(INT32_MAX, DType::s32)};
+}
+
+/// Of two elements with their indices. As on the CPU, the first maximum or the last NaN wins.
+Values larger(const Values& a, const Values& b) {
+  Value second_wins = (b[0] > a[0]) | (eq(b[0], a[0]) & (b[1] < a[1]));
+  if (is_floating(a[0].dtype())) {
+    second_wins = second_wins | (is_nan(b[0]) & (~is_nan(a[0]) | (b[1] > a[1])));
+  }
+  return {maximum(a[0], b[0]), select(second_wins, b[1], a[1])};
+}
+
+/// The maxima and their indices, as images.
+Values window_maxima(Value images, const Slides& slides) {
+  const Value plane =
+      reshape(iota({plane_size(images)}, 0, DType::s32), shape_of(spatial_sizes(images)));
+  Values best{widen(images), broadcast_in_dim(plane, images.shape(), spatial_axes(images))};
+  for (const int64_t axis : spatial_axes(images)) {
+    best = fold_windows(best, smallest(best[0]), axis, slides[axis - 1], larger);
+  }
+  return {cast(best[0], images.dtype()), cast(best[1], DType::s64)};
+}
+
+/// Images as [N, plane, C], and the indices into that array of `places` [N, ..., C].
+struct Places {
+  Places(Value images, Value places)
+      : planes(reshape(images, {images.dim(0), plane_size(images), images.dim(-1)})) {
+    const Shape shape =
+        with_dim(with_dim(places.shape(), 0, images.dim(0)), places.rank() - 1, images.dim(-1));
+    indices = {iota(shape, 0, DType::s32), broadcast_to(cast(places, DType::s32), shape),
+               iota(shape, places.rank() - 1, DType::s32)};
+  }
+
+  Value planes;
+  Values indices;
+};
+
+/// The same for windows anywhere: `members[i]` is [N or 1, positions, window, C or 1], and lists
+/// the coordinates along spatial axis `i`.
+Values listed_maxima(Value images, const Values& members) {
+  const int64_t rank = std::ssize(members);
+  Value places = constant(0, DType::s32);
+  for (int64_t i = 0; i < rank; ++i) {
+    const Ints axes{0, 1 + i, 1 + rank + i, 1 + 2 * rank};
+    const Value coordinates = restore_axes(members[i], other_axes(2 * rank + 2, axes));
+    places = places * images.size(i + 1) + coordinates;
+  }
+  const Places at(widen(images), places);
+  const Value elements = gather(at.planes, {0, 1, 2}, at.indices);
+  const Values best =
+      reduce({elements, at.indices[1]}, smallest(elements), range(1 + rank, 1 + 2 * rank), larger);
+  return {cast(best[0], images.dtype()), cast(best[1], DType::s64)};
+}
+
+/// Zeros like `images`, with `values` added or written at `indices`.
+Value scattered(Value images, Value indices, Value values, const Combiner& combine) {
+  const Places at(full(images.shape(), 0, values.dtype()), indices);
+  return reshape(scatter(at.planes, {0, 1, 2}, at.indices, values, combine), images.shape());
+}
+
+Value scattered_gradient(Value images, Value indices, Value grad) {
+  require(is_floating(grad.dtype()), "floats");
+  const Value sums =
+      scattered(images, indices, widen(grad), [](Value a, Value b) { return a + b; });
+  return cast(sums, grad.dtype());
+}
+
+/// Each element asks the few windows that cover it whether it was their maximum, which is a
+/// vectorised loop where a scatter is a scalar one. Each padded axis is cut into cells of one
+/// stride, as the elements of a cell meet the same windows.
+Value window_maxima_gradient(Value images, Value indices, Value grad, const Slides& slides) {
+  constexpr int64_t most_covering_windows = 32;
+  const int64_t rank = std::ssize(slides);
+  Ints covering;
+  for (const Slide& slide : slides) covering.push_back((slide.extent() - 1) / slide.stride + 1);
+  if (product(covering) > most_covering_windows) return scattered_gradient(images, indices, grad);
+  require(is_floating(grad.dtype()), "floats");
+
+  Shape cells{images.dim(0)};  // [N, cell, place in the cell, ..., C]
+  Shape padded{images.dim(0)};
+  Ints cell_axes{0};
+  Ints low(rank + 2, 0);
+  Ints high(rank + 2, 0);
+  Ints start(rank + 2, 0);
+  for (int64_t i = 0; i < rank; ++i) {
+    const Slide& slide = slides[i];
+    const int64_t count = (slide.padding + images.size(i + 1) - 1) / slide.stride + 1;
+    cells.insert(cells.end(), {count, slide.stride});
+    padded.emplace_back(count * slide.stride);
+    cell_axes.push_back(2 * i + 1);
+    low[i + 1] = covering[i] - 1;
+    high[i + 1] = count - slide.positions;
+    start[i + 1] = slide.padding;
+  }
+  cells.push_back(images.dim(-1));
+  padded.push_back(images.dim(-1));
+  cell_axes.push_back(2 * rank + 1);
+
+  Value own = constant(0, DType::s32);
+  for (int64_t i = 0; i < rank; ++i) {
+    own = own * images.size(i + 1) + iota(cells, 2 * i + 1, DType::s32) * slides[i].stride +
+          iota(cells, 2 * i + 2, DType::s32) - slides[i].padding;
+  }
+  const Value winners = pad(cast(indices, DType::s32), 0, low, high);
+  const Value grads = pad(widen(grad), 0, low, high);
+  const Ints steps(rank + 2, 1);
+  Value total;
+  for_each_index(covering, [&](const Ints& shift) {
+    const auto per_element = [&](Value x) {
+      const Value per_cell =
+          slice(x, joined(joined({0}, shift), {0}), pick(cells, cell_axes), steps);
+      return broadcast_in_dim(per_cell, cells, cell_axes);
+    };
+    const Value share = select(eq(per_element(winners), own), per_element(grads), 0);
+    total = total.defined() ? total + share : share;
+  });
+  return cast(slice(reshape(total, padded), start, images.shape(), steps), grad.dtype());
+}
+
+template <int64_t Rank>
+Tensors max_pool(const Tensor& self, const Ints& kernel, const Ints& stride, const Ints& padding,
+                 const Ints& dilation, bool ceil_mode) {
+  const DType dtype = self.dtype();
+  require(is_floating(dtype) || (is_integer(dtype) && (dtype == DType::u8 || !is_unsigned(dtype))),
+          "real numbers");
+  require(self.rank() == Rank + 2 || memory_format_of(self) == MemoryFormat::contiguous,
+          "a batch, if the channels are last");
+  const Value images = as_images(self, Rank);
+  const Values best =
+      window_maxima(images, slides_over(images, kernel, stride, padding, dilation, ceil_mode));
+  return {from_images_in_format(best[0], self), from_images_in_format(best[1], self)};
+}
+
+template <int64_t Rank>
+Tensor max_pool_backward(Value grad, const Tensor& self, const Ints& kernel, const Ints& stride,
+                         const Ints& padding, const Ints& dilation, bool ceil_mode, Value indices) {
+  const Value images = as_images(self, Rank);
+  const Slides slides = slides_over(images, kernel, stride, padding, dilation, ceil_mode);
+  const Ints sizes = positions_of(slides);
+  return from_images_in_format(
+      window_maxima_gradient(images, pooled_like(indices, DType::s64, images, sizes),
+                             pooled_like(grad, self.dtype(), images, sizes), slides),
+      self);
+}
+
+template <int64_t Rank>
+Tensor max_unpool(const Tensor& self, Value indices, const Ints& output_size) {
+  require(is_floating(self.dtype()) && std::ssize(output_size) == Rank, "floats, and each size");
+  const Value values = as_images(self, Rank);
+  const Value places = pooled_like(indices, DType::s64, values, spatial_sizes(values));
+  const Shape sizes = shape_of(per_axis(output_size, Rank, 1));
+  const Value zeros =
+      full(joined(joined({values.dim(0)}, sizes), {values.dim(-1)}), 0, self.dtype());
+  check((places >= 0) & (places < plane_size(zeros)), Raises::runtime_error,
+        text("Found an invalid max index: {} (output volumes are of size ", output_size, ')'),
+        {places});
+  return in_pooling_format<Rank>(scattered(zeros, places, values, {}), self);
+}
+
+Tensor max_unpool3d(const Tensor& self, Value indices, const Ints& output_size, const Ints& stride,
+                    const Ints& padding) {
+  require(stride.size() == 3 && padding.size() == 3 && std::ranges::min(stride) > 0,
+          "three strides and paddings");
+  return max_unpool<3>(self, indices, output_size);
+}
+
+// Average pooling.
+
+Value window_sums(Value x, int64_t axis, const Slide& slide) {
+  return fold_windows({x}, {constant(0, x.dtype())}, axis, slide,
+                      [](const Values& a, const Values& b) { return Values{a[0] + b[0]}; })[0];
+}
+
+/// What each window's sum is divided by.
+Value divisors(Value images, const Slides& slides, bool count_padding,
+               std::optional<int64_t> divisor) {
+  const DType dtype = compute_type(images.dtype());
+  require(divisor != 0, "a divisor that is not 0");
+  Value counts = constant(divisor.value_or(1), dtype);
+  if (divisor) return counts;
+  for (const int64_t axis : spatial_axes(images)) {
+    const Slide& slide = slides[axis - 1];
+    const int64_t margin = count_padding ? slide.padding : 0;
+    const int64_t length = images.size(axis);
+    if (margin == slide.padding && slide.overhang(length) <= margin) {
+      counts = counts * slide.size;
+      continue;
+    }
+    const Value start = iota({slide.positions}, 0) * slide.stride - slide.padding;
+    const Value inside = minimum(start + slide.size, length + margin) - maximum(start, -margin);
+    counts = counts * along(cast(inside, dtype), axis, images.rank());
+  }
+  return counts;
+}
+
+Slides averaging_slides(Value images, const Ints& kernel, const Ints& stride, const Ints& padding,
+                        bool ceil_mode) {
+  const DType dtype = images.dtype();
+  require(is_floating(dtype) || dtype == DType::s64, "floats or int64");
+  const Slides slides = slides_over(images, kernel, stride, padding, {1}, ceil_mode);
+  if (slides.size() < 3) return slides;
+  require(!is_16_bit_float(dtype), "a type that avg_pool3d takes");
+  for (const int64_t axis : spatial_axes(images)) {
+    require(slides[axis - 1].size <= images.size(axis), "a window no larger than the input");
+  }
+  return slides;
+}
+
+template <int64_t Rank>
+Tensor avg_pool(const Tensor& self, const Ints& kernel, const Ints& stride, const Ints& padding,
+                bool ceil_mode, bool count_padding, std::optional<int64_t> divisor) {
+  const Value images = as_images(self, Rank);
+  const Slides slides = averaging_slides(images, kernel, stride, padding, ceil_mode);
+  Value sums = widen(images);
+  for (const int64_t axis : spatial_axes(images)) sums = window_sums(sums, axis, slides[axis - 1]);
+  const Value means = sums / divisors(images, slides, count_padding, divisor);
+  return in_pooling_format<Rank>(cast(means, self.dtype()), self);
+}
+
+template <int64_t Rank>
+Tensor avg_pool_backward(Value grad, const Tensor& self, const Ints& kernel, const Ints& stride,
+                         const Ints& padding, bool ceil_mode, bool count_padding,
+                         std::optional<int64_t> divisor) {
+  const Value images = as_images(self, Rank);
+  const Slides slides = averaging_slides(images, kernel, stride, padding, ceil_mode);
+  Value shares = widen(pooled_like(grad, self.dtype(), images, positions_of(slides))) /
+                 divisors(images, slides, count_padding, divisor);
+  for (const int64_t axis : spatial_axes(images)) {
+    const Slide& slide = slides[axis - 1];
+    const int64_t length = images.size(axis);
+    if (slide.size == slide.stride) {
+      shares = pad_axis(repeat_each(shares, axis, slide.size), 0, axis, -slide.padding,
+                        -slide.overhang(length));
+    } else {
+      shares = window_sums(
+          pad_axis(shares, 0, axis, 0, 0, slide.stride - 1), axis,
+          {.size = slide.size, .padding = slide.size - 1 - slide.padding, .positions = length});
+    }
+  }
+  return in_pooling_format<Rank>(cast(shares, self.dtype()), self);
+}
+
+// Adaptive pooling: window i of n covers the elements from i / n to (i + 1) / n of the length.
+
+Resampling adaptive_means(int64_t length, int64_t count) {
+  Resampling windows(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const Ints members = range(i * length / count, ((i + 1) * length + count - 1) / count);
+    for (const int64_t member : members) {
+      windows[i].push_back({member, 1 / static_cast<double>(members.size())});
+    }
+  }
+  return windows;
+}
+
+Ints adaptive_sizes(Value images, const Ints& output_size) {
+  require(is_floating(images.dtype()), "floats");
+  require(std::ssize(output_size) == images.rank() - 2, "a size for each axis");
+  return per_axis(output_size, images.rank() - 2, 1);
+}
+
+/// The windows, if they tile the images.
+std::optional<Slides> tiling(Value images, const Ints& sizes) {
+  Slides slides;
+  for (const int64_t axis : spatial_axes(images)) {
+    const int64_t count = sizes[axis - 1];
+    if (images.size(axis) % count != 0) return std::nullopt;
+    const int64_t size = images.size(axis) / count;
+    slides.push_back({.size = size, .stride = size, .positions = count});
+  }
+  return slides;
+}
+
+template <int64_t Rank>
+Tensor adaptive_avg_pool(const Tensor& self, const Ints& output_size) {
+  Value x = widen(as_images(self, Rank));
+  const Ints sizes = adaptive_sizes(x, output_size);
+  for (const int64_t axis : spatial_axes(x)) {
+    x = resample(x, axis, adaptive_means(x.size(axis), sizes[axis - 1]));
+  }
+  return in_pooling_format<Rank>(cast(x, self.dtype()), self);
+}
+
+template <int64_t Rank>
+Tensor adaptive_avg_pool_backward(Value grad, const Tensor& self) {
+  const Value images = as_images(self, Rank);
+  const Ints sizes = adaptive_sizes(images, spatial_sizes(as_images(grad, Rank)));
+  Value x = widen(pooled_like(grad, self.dtype(), images, sizes));
+  for (const int64_t axis : spatial_axes(x)) {
+    const int64_t length = images.size(axis);
+    x = resample(x, axis, adjoint(adaptive_means(length, sizes[axis - 1]), length));
+  }
+  return in_pooling_format<Rank>(cast(x, self.dtype()), self);
+}
+
+/// For `listed_maxima`. Windows that are shorter than the longest repeat their last member.
+Value adaptive_members(int64_t length, int64_t count) {
+  const Shape shape{1, count, std::min((length + count - 1) / count + 1, length), 1};
+  const Value window = iota(shape, 1);
+  const Value last = ((window + 1) * length - 1) / count;
+  return cast(minimum(window * length / count + iota(shape, 2), last), DType::s32);
+}
+
+template <int64_t Rank>
+Tensors adaptive_max_pool(const Tensor& self, const Ints& output_size) {
+  const Value images = as_images(self, Rank);
+  const Ints sizes = adaptive_sizes(images, output_size);
+  Values best;
+  if (const std::optional<Slides> slides = tiling(images, sizes)) {
+    best = window_maxima(images, *slides);
+  } else {
+    Values members;
+    for (int64_t i = 0; i < Rank; ++i) {
+      members.push_back(adaptive_members(images.size(i + 1), sizes[i]));
+    }
+    best = listed_maxima(images, members);
+  }
+  return {in_pooling_format<Rank>(best[0], self), in_pooling_format<Rank>(best[1], self)};
+}
+
+template <int64_t Rank>
+Tensor adaptive_max_pool_backward(Value grad, const Tensor& self, Value indices) {
+  const Value images = as_images(self, Rank);
+  const Ints sizes = spatial_sizes(as_images(grad, Rank));
+  grad = pooled_like(grad, self.dtype(), images, sizes);
+  indices = pooled_like(indices, DType::s64, images, sizes);
+  const std::optional<Slides> slides = tiling(images, sizes);
+  return in_pooling_format<Rank>(slides ? window_maxima_gradient(images, indices, grad, *slides)
+                                        : scattered_gradient(images, indices, grad),
+                                 self);
+}
+
+// Fractional pooling: windows of one size, at starts that a random number for each channel shifts.
+
+/// For `listed_maxima`. `sample` is [N, C]; the CPU rounds each step to its type.
+Value fractional_members(Value sample, int64_t length, int64_t size, int64_t count) {
+  const auto rounded = [&](Value x) { return widen(cast(x, sample.dtype())); };
+  const DType dtype = compute_type(sample.dtype());
+  const Shape shape{sample.dim(0), count, size, sample.dim(1)};
+  const Value shift = broadcast_in_dim(widen(sample), shape, {0, 3});
+  const Value step = rounded(rounded(constant(length - size, dtype)) /
+                             rounded(constant(std::max<int64_t>(count - 1, 1), dtype)));
+  const auto scaled = [&](Value x) { return cast(rounded(x * step), DType::s32); };
+  const Value start = scaled(rounded(iota(shape, 1, dtype) + shift)) - scaled(shift);
+  return select(eq(iota(shape, 1, DType::s32), count - 1), length - size, start) +
+         iota(shape, 2, DType::s32);
+}
+
+template <int64_t Rank>
+Values fractional_max_pool(Value self, const Ints& kernel, const Ints& output_size, Value samples) {
+  const Value images = as_images(self, Rank);
+  const Ints counts = adaptive_sizes(images, output_size);
+  const Ints sizes = adaptive_sizes(images, kernel);
+  require(samples.type() == Type{self.dtype(), {images.dim(0), images.dim(-1), Rank}},
+          "a sample for each channel and axis");
+  Values members;
+  for (int64_t i = 0; i < Rank; ++i) {
+    const int64_t length = images.size(i + 1);
+    require(counts[i] + sizes[i] - 1 + (Rank == 3 ? 1 : 0) <= length, "windows that fit");
+    // In two dimensions the width's sample comes first.
+    const Value sample = take(samples, 2, Rank == 2 ? 1 - i : i);
+    members.push_back(fractional_members(sample, length, sizes[i], counts[i]));
+  }
+  const Values best = listed_maxima(images, members);
+  return {from_images(best[0], self), from_images(best[1], self)};
+}
+
+template <int64_t Rank>
+Value fractional_max_pool_backward(Value grad, Value self, Ignored /*kernel*/,
+                                   const Ints& output_size, Value indices) {
+  const Value images = as_images(self, Rank);
+  return from_images(
+      scattered_gradient(images, pooled_like(indices, DType::s64, images, output_size),
+                         pooled_like(grad, self.dtype(), images, output_size)),
+      self);
+}
+
+template <int64_t Rank>
+std::vector<Lowering> pooling_of_rank() {
+  const auto named = [](std::string_view op, std::string_view suffix = "") {
+    return text(op, Rank, 'd', suffix);
+  };
+  return {
+      {named("max_pool", "_with_indices"), max_pool<Rank>},
+      {named("max_pool", "_with_indices_backward"), max_pool_backward<Rank>},
+      {named("avg_pool"), avg_pool<Rank>},
+      {named("avg_pool", "_backward"), avg_pool_backward<Rank>},
+      {named("_adaptive_avg_pool"), adaptive_avg_pool<Rank>},
+      {named("_adaptive_avg_pool", "_backward"), adaptive_avg_pool_backward<Rank>},
+      {named("adaptive_max_pool"), adaptive_max_pool<Rank>},
+      {named("adaptive_max_pool", "_backward"), adaptive_max_pool_backward<Rank>},
+      {named("fractional_max_pool"), fractional_max_pool<Rank>},
+      {named("fractional_max_pool", "_backward"), fractional_max_pool_backward<Rank>},
+  };
+}
+
+const Register registered(joined(joined(pooling_of_rank<2>(), pooling_of_rank<3>()),
+                                 {{"max_unpool2d", max_unpool<2>},
+                                  {"max_unpool3d", max_unpool3d}}));
+
+}  // namespace
+}  // namespace lazuli::lower
