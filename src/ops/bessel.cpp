@@ -1,4 +1,4 @@
-// Bessel functions of the orders 0 and 1. Each is split into its singular factors, which are
+// Bessel functions and Airy's. Each is split into its singular factors, which are
 // elementary, and a smooth rest, which is fitted to the C++ library's function.
 #include <array>
 #include <cmath>
@@ -94,7 +94,7 @@ Value bessel_k(Value x) {
 constexpr double wave_edge = 5;
 
 /// For large `x`, J is `a cos x + b sin x` and Y is `a sin x - b cos x`, with smooth `a` and `b`.
-Value wave(int order, Value x, Value times_a, Value times_b) {
+Value wave(Precise order, Value x, Value times_a, Value times_b) {
   const auto amplitude = [&](Precise turn) {
     return far_out(x, wave_edge, [=](Precise at) {
       return std::cyl_bessel_jl(order, at) * std::cos(at + turn) +
@@ -120,6 +120,28 @@ Value bessel_y(Value x) {
                 wave(Order, x, sin(x), -cos(x)));
 }
 
+/// Ai is a Bessel function of the order 1/3 of `phase`, K on the right and J and Y on the left.
+Value airy(Value x) {
+  constexpr Precise third = 1.0L / 3;
+  constexpr Precise sqrt3 = std::numbers::sqrt3_v<Precise>;
+  const auto exact = [](Precise at) {
+    const Precise root = std::sqrt(std::abs(at));
+    const Precise phase = 2 * third * std::abs(at) * root;
+    if (at > 0) return root * std::cyl_bessel_kl(third, phase) / (pi * sqrt3);
+    return root * (std::cyl_bessel_jl(third, phase) - std::cyl_neumannl(third, phase) / sqrt3) / 2;
+  };
+  const Value root = sqrt(abs(x));
+  const Value phase = 2.0 / 3 * abs(x) * root;
+  const Value middle = fitted((x + 3.9) / 6, [&](Precise t) { return exact(6 * t - 3.9L); });
+  const Value right = exp(-phase) * far_out(phase, 2, [](Precise at) {
+                        return std::cyl_bessel_kl(third, at) * std::exp(at) / (pi * sqrt3);
+                      });
+  constexpr double mix = std::numbers::inv_sqrt3;
+  const Value left =
+      0.5 * wave(third, phase, cos(phase) - mix * sin(phase), sin(phase) + mix * cos(phase));
+  return select(x < -3.9, root * left, select(x > 2.1, root * right, middle));
+}
+
 Value spherical_j0(Value x) { return select(eq(x, 0), 1, select(is_infinite(x), 0, sin(x) / x)); }
 
 constexpr UnaryOp unary_ops[] = {
@@ -137,6 +159,7 @@ constexpr UnaryOp unary_ops[] = {
     {"special_bessel_j1", as_wide_floats, bessel_j<1>},
     {"special_bessel_y0", as_wide_floats, bessel_y<0>},
     {"special_bessel_y1", as_wide_floats, bessel_y<1>},
+    {"special_airy_ai", as_wide_floats, airy},
     {"special_spherical_bessel_j0", as_wide_floats, spherical_j0},
 };
 
