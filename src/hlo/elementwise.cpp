@@ -99,6 +99,8 @@ Value cast(Value x, DType dtype) {
   if (is_bool(dtype)) return ne(x, 0);
   if (is_complex(x.dtype()) && !is_complex(dtype)) return cast(real(x), dtype);
   if (is_complex(dtype) && !is_complex(x.dtype())) return complex(cast(x, real_type(dtype)), 0);
+  // XLA takes a product with a converted mask for a choice, and so NaN times false for 0.
+  if (is_bool(x.dtype()) && is_floating(dtype)) return select(x, constant(1, dtype), 0);
   // XLA saturates, where PyTorch goes through a wider integer and wraps around.
   if (is_floating(x.dtype()) && is_integer(dtype) && byte_size(dtype) < 4) x = cast(x, DType::s32);
   return elementwise("stablehlo.convert", {x}, dtype);
@@ -206,7 +208,14 @@ Value sin(Value x) { return inexact("stablehlo.sine", x); }
 Value cos(Value x) { return inexact("stablehlo.cosine", x); }
 Value tanh(Value x) { return inexact("stablehlo.tanh", x); }
 Value sigmoid(Value x) { return inexact("stablehlo.logistic", x); }
-Value erf(Value x) { return checked(unary("chlo.erf", x), is_floating); }
+
+Value erf(Value x) {
+  const Value result = checked(unary("chlo.erf", x), is_floating);
+  if (x.dtype() == DType::f64) return result;
+  // XLA's stops just short of 1, which would leave GELU a slope for all negative numbers.
+  return select(x > 3.8325, 1, select(x < -3.8325, constant(-1, x.dtype()), result));
+}
+
 Value floor(Value x) { return rounding("stablehlo.floor", x); }
 Value ceil(Value x) { return rounding("stablehlo.ceil", x); }
 Value trunc(Value x) { return select(x < 0, ceil(x), floor(x)); }

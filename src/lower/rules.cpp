@@ -24,7 +24,7 @@ std::optional<DType> combine(std::optional<DType> major, std::optional<DType> mi
     require(*major != DType::f16, "a complex type that XLA has");
     return complex_type(*major);
   }
-  return minor;
+  return is_bool(*major) ? promote_types(*major, *minor) : minor;
 }
 
 }  // namespace

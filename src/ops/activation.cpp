@@ -8,10 +8,6 @@ constexpr double sqrt_half = std::numbers::sqrt2 / 2;
 constexpr double sqrt_2_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 constexpr double gelu_cubic = 0.044715;
 
-void require_not_negative(Value number) {
-  require_number(number, [](const Literal& value) { return value.real() >= 0; });
-}
-
 Value relu6_of_shifted(Value x) { return clamp(x + 3, 0, 6); }
 Value tanh_of_softplus(Value x) { return tanh(log1p(exp(x))); }
 
@@ -26,16 +22,16 @@ constexpr UnaryOp activations[] = {
 
 Value silu_backward(Value grad, Value x) {
   const Value gate = sigmoid(x);
-  return grad * conj(gate * (1 + x * (1 - gate)));
+  return grad * gate * (1 + x * (1 - gate));
 }
 
 Value hardswish_backward(Value grad, Value x) {
-  return select(x <= -3, 0, select(x < 3, grad * (x / 3 + 0.5), grad));
+  return select(x <= -3, 0, select(x >= 3, grad, grad * (x / 3 + 0.5)));
 }
 
 constexpr BinaryOp gradients[] = {
     {"sigmoid_backward", "default", floats | complexes,
-     [](Value grad, Value y) { return grad * conj((1 - y) * y); }},
+     [](Value grad, Value y) { return grad * conj(1 - y) * conj(y); }},
     {"tanh_backward", "default", floats | complexes,
      [](Value grad, Value y) { return grad * conj(1 - y * y); }},
     {"silu_backward", "default", floats | complexes, silu_backward},
@@ -113,7 +109,7 @@ Tensor elu_backward(const Tensor& grad, Value alpha, Value scale, Value input_sc
   const Value depth = op.number(alpha) * op.number(scale);
   const Value rate = op.number(input_scale);
   const Value slope = rate * (is_result ? x + depth : depth * exp(x * rate));
-  return op.result(op(grad) * select(x <= 0, slope, op.number(scale)));
+  return op.result(op(grad) * select(x > 0, op.number(scale), slope));
 }
 
 bool uses_tanh(const std::string& approximate) {
@@ -133,6 +129,7 @@ Tensor gelu(const Tensor& self, const std::string& approximate) {
 }
 
 Tensor gelu_backward(const Tensor& grad, const Tensor& self, const std::string& approximate) {
+  require(grad.dtype() == self.dtype(), "a gradient of the input's type");
   const Pointwise op({grad, self}, floats);
   const bool by_tanh = uses_tanh(approximate);
   const Value x = op(self);
@@ -209,7 +206,7 @@ Tensor logit_backward(const Tensor& grad, const Tensor& self, std::optional<doub
   const Value x = op(self);
   const Value low = constant(eps >= 0 ? *eps : 0, x.dtype());
   return op.result(
-      select((x < low) | (x > 1 - low), eps >= 0 ? 0 : not_a_number, op(grad) / (x * (1 - x))));
+      select((x >= low) & (x <= 1 - low), op(grad) / (x * (1 - x)), eps >= 0 ? 0 : not_a_number));
 }
 
 /// The values and the gates of a gated linear unit, widened.

@@ -9,24 +9,26 @@ Value times(const Pointwise& op, Value factor, Value term) {
   return factor.is_constant(1) ? term : op.number(factor) * term;
 }
 
-void require_alpha(const Pointwise& op, Value alpha) {
+/// Unlike the `value` of `addcmul`, it is rounded to the operands' type.
+Value times_alpha(const Pointwise& op, Value alpha, Value term) {
   const bool is_whole = is_integer(alpha.dtype());
   require(is_whole ||
               (is_bool(alpha.dtype()) ? is_bool(op.dtype()) : can_cast(alpha.dtype(), op.dtype())),
           "an alpha of the result's kind");
+  return times(op, checked_cast(alpha, op.dtype()), term);
 }
 
 Tensor add(const Tensor& self, const Tensor& other, Value alpha) {
   const Pointwise op({self, other}, booleans | numbers);
-  require_alpha(op, alpha);
-  return op.result(op(self) + times(op, alpha, op(other)));
+
+  return op.result(op(self) + times_alpha(op, alpha, op(other)));
 }
 
 Tensor sub(const Tensor& self, const Tensor& other, Value alpha) {
   require(!is_bool(self.dtype()) && !is_bool(other.dtype()), "no booleans");
   const Pointwise op({self, other}, numbers);
-  require_alpha(op, alpha);
-  return op.result(op(self) - times(op, alpha, op(other)));
+
+  return op.result(op(self) - times_alpha(op, alpha, op(other)));
 }
 
 Tensor rsub(const Tensor& self, const Tensor& other, Value alpha) {

@@ -10,7 +10,7 @@ Value hypot(Value a, Value b) {
 
 /// The logarithm of `base ** a + base ** b`, where `unit` is the natural logarithm of the base.
 Value log_of_sum(Value a, Value b, double unit) {
-  const Value a_leads = real(a) > real(b);
+  const Value a_leads = real(a) >= real(b);
   const Value larger = select(a_leads, a, b);
   const Value gap = select(a_leads, b, a) - larger;
   const Value excess = unit == 1 ? log1p(exp(gap)) : log1p(exp(gap * unit)) / unit;

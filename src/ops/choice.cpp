@@ -54,7 +54,11 @@ Tensor clamp_by_numbers(const Tensor& self, Value low, Value high) {
 }
 
 Tensor hardtanh(const Tensor& self, Value low, Value high) {
-  require((signed_integers | floats).has(self.dtype()), "signed real numbers");
+  require(reals.has(self.dtype()), "real numbers");
+  if (is_unsigned(self.dtype())) {
+    require_not_negative(low);
+    require_not_negative(high);
+  }
   return preserving(clamp(self, checked_cast(low, self.dtype()), checked_cast(high, self.dtype())),
                     self);
 }

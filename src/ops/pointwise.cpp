@@ -45,6 +45,10 @@ std::vector<Lowering> lowerings_of(std::span<const BinaryOp> table) {
   return lowerings;
 }
 
+void require_not_negative(Value number) {
+  require_number(number, [](const Literal& value) { return value.real() >= 0; });
+}
+
 Value is_infinite(Value x) {
   if (is_complex(x.dtype())) return is_infinite(real(x)) | is_infinite(imag(x));
   return is_floating(x.dtype()) ? eq(abs(x), infinity) : full(x.shape(), false, DType::pred);

@@ -29,8 +29,9 @@ struct Domain {
 };
 
 inline constexpr Domain booleans = Domain::of(DType::pred);
-inline constexpr Domain signed_integers = Domain::of(DType::s8, DType::s16, DType::s32, DType::s64);
-inline constexpr Domain integers = signed_integers | Domain::of(DType::u8);
+
+inline constexpr Domain integers =
+    Domain::of(DType::u8, DType::s8, DType::s16, DType::s32, DType::s64);
 inline constexpr Domain wide_unsigned = Domain::of(DType::u16, DType::u32, DType::u64);
 inline constexpr Domain wide_floats = Domain::of(DType::f32, DType::f64);
 inline constexpr Domain floats = wide_floats | Domain::of(DType::f16, DType::bf16);
@@ -86,6 +87,8 @@ struct BinaryOp {
 
 std::vector<Lowering> lowerings_of(std::span<const UnaryOp> table);
 std::vector<Lowering> lowerings_of(std::span<const BinaryOp> table);
+
+void require_not_negative(Value number);
 
 Value is_infinite(Value x);
 /// A float's bits as a signed integer.

@@ -30,7 +30,9 @@ Value integer_power(Value base, Value exponent) {
 }
 
 Value power(Value base, Value exponent) {
-  return is_integer(base.dtype()) ? integer_power(base, exponent) : pow(base, exponent);
+  if (is_integer(base.dtype())) return integer_power(base, exponent);
+  if (is_floating(base.dtype())) return pow(base, exponent);
+  return select(eq(base, 0) & (real(exponent) > 0), 0, pow(base, exponent));
 }
 
 Value inexact_power(Value x, const Literal& exponent, DType dtype) {
@@ -75,7 +77,7 @@ Tensor ldexp(const Tensor& self, const Tensor& exponent) {
   require(!is_bool(exponent.dtype()), "an exponent that is a number");
   if (is_floating(self.dtype()) && is_integer(exponent.dtype())) {
     const Value scaled = cast(times_power_of_two(widen(self), exponent), self.dtype());
-    return scaled.shape() == self.shape() ? preserving(scaled, self) : scaled;
+    return scaled.shape() == self.shape() ? preserving(scaled, self) : Tensor(scaled);
   }
   const bool keeps_type = is_inexact(self.dtype()) && self.dtype() != DType::f32;
   const Value two = keeps_type ? constant(2, self.dtype()) : weak_constant(2.0);

@@ -38,7 +38,7 @@ Value ndtri(Value p) {
     const Value miss = log(0.5 * scaled) - now[0] * now[0] - target;
     return Values{now[0] + miss * scaled * (0.5 / inv_sqrtpi)};
   })[0];
-  return sqrt2 * select((tail > 0) & (tail < 0.01), copy_sign(t, p - 0.5), erfinv(2 * p - 1));
+  return sqrt2 * select(ne(tail, 0) & (tail < 0.01), copy_sign(t, p - 0.5), erfinv(2 * p - 1));
 }
 
 Value entr(Value x) { return select(x < 0, -infinity, select(eq(x, 0), 0, -x * log(x))); }
@@ -53,9 +53,10 @@ Value zeta(Value s, Value q) {
   const Shape shape = broadcast_shapes(s.shape(), q.shape());
   q = broadcast_to(q, shape);
   const Value negative = q <= 0;
-  const Value fraction = q - floor(q);
-  const Value sums =
-      binary("chlo.zeta", s, stack({select(negative, fraction, q), 1 - fraction, 1 - q}, 0));
+
+  const Value starts = stack({select(negative, q - floor(q), q), ceil(q) - q, 1 - q}, 0);
+  // The series overflows for exponents at which only its first term counts.
+  const Value sums = select(s > 1e4, pow(starts, -s), binary("chlo.zeta", s, starts));
   const Value mirrored = take(sums, 0, 1) - take(sums, 0, 2);
   const Value below_zero = select(eq(s % 2, 0), mirrored, -mirrored);
   const Value total =

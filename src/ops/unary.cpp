@@ -26,9 +26,11 @@ Value signum(Value x) {
   return is_floating(x.dtype()) ? cast(x > 0, x.dtype()) - cast(x < 0, x.dtype()) : sign(x);
 }
 
-Value angle(Value x) {
-  if (is_complex(x.dtype())) return atan2(imag(x), real(x));
-  return select(x < 0, pi, select(is_nan(x), x, 0));
+Tensor angle(const Tensor& self) {
+  if (is_complex(self.dtype())) return atan2(imag(self), real(self));
+  const Pointwise op({self}, as_floats);
+  const Value x = op(self);
+  return op.result(select(x < 0, pi, select(is_nan(x), x, 0)));
 }
 
 template <Value (*Round)(Value)>
@@ -68,7 +70,7 @@ constexpr UnaryOp unary_ops[] = {
     {"neg", numbers, [](Value x) { return -x; }},
     {"sign", booleans | reals, signum},
     {"sgn", booleans | numbers, signum},
-    {"angle", as_inexact, angle},
+
     {"_conj_physical", booleans | numbers, conj},
     {"reciprocal", as_inexact, [](Value x) { return 1 / x; }},
     {"sqrt", as_inexact, sqrt},
@@ -109,9 +111,9 @@ constexpr UnaryOp unary_ops[] = {
 };
 
 Tensor round_decimals(const Tensor& self, int64_t decimals) {
-  const Pointwise op({self}, decimals == 0 ? roundable : floats);
+  const Pointwise op({self}, floats);
   const Value x = op(self);
-  if (decimals == 0) return op.result(rounded<round>(x));
+
   // XLA would multiply by a constant's reciprocal, and miss the nearest float to the decimal.
   const Value scale = optimization_barrier(
       {constant(std::pow(10.0, std::abs(static_cast<double>(decimals))), x.dtype())})[0];
@@ -149,6 +151,7 @@ Tensors frexp(const Tensor& self) {
 
 const Register table{lowerings_of(unary_ops)};
 const Register registered{
+    {"angle", angle},
     {"round.decimals", round_decimals},
     {"nan_to_num", nan_to_num},
     {"frexp.Tensor", frexp},

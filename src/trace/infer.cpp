@@ -65,8 +65,9 @@ void infer_from_lowering(Signature& signature) {
   signature.list_lengths = lowered_list_lengths(signature);
   for (size_t i = 0; i < applied.contents.size(); ++i) {
     const int32_t index = applied.written_operands[i];
-    // Such as the running statistics of a batch norm that is not training.
-    const bool only_read = !applied.results.empty() &&
+    // Such as the running statistics of a batch norm that is not training, or the gradients
+    // that a fused optimizer has no scale for.
+    const bool only_read = (!applied.results.empty() || signature.op->returned_arguments.empty()) &&
                            &applied.contents[i].instruction() == &operands[index].instruction();
     if (!only_read) note_write(signature, index, applied.contents[i]);
   }
