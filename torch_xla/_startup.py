@@ -6,7 +6,7 @@ import threading
 
 import torch
 
-from torch_xla import _XLAC, _patches, _torch_module
+from torch_xla import _XLAC, _frameworks, _patches, _torch_module
 from torch_xla.debug import metrics
 from torch_xla.experimental import plugins
 
@@ -24,4 +24,5 @@ def install() -> None:
     _XLAC._xla_metrics_report = metrics.metrics_report
     torch._register_device_module("xla", _torch_module)
     _patches.apply()
+    _frameworks.install()
     atexit.register(_finish_launched_work)

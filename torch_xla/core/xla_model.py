@@ -1,10 +1,16 @@
 """The functions that scripts know as `xm`."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
+from torch.types import FileLike
 
-from torch_xla import _XLAC, _devices, _steps
+from torch_xla import _XLAC, _devices, _nested, _steps, _torch_module
 
 
 def xla_device(n: int | None = None, devkind: str | None = None) -> torch.device:
@@ -19,3 +25,111 @@ def wait_device_ops(devices: Sequence[_devices.DeviceLike] = ()) -> None:
     """Waits for the work that has been launched, by default on all devices."""
     for device in devices or _devices.devices():
         _XLAC._wait(_devices.index_of(device))
+
+
+def is_xla_tensor(tensor: torch.Tensor) -> bool:
+    return tensor.is_xla
+
+
+def get_xla_supported_devices(max_devices: int | None = None) -> list[str]:
+    return [str(device) for device in _devices.devices()[:max_devices]]
+
+
+def xla_real_devices(devices: Sequence[_devices.DeviceLike] | None = None) -> list[str]:
+    """The hardware behind the devices, by default all, such as `'CPU:0'`."""
+    real = _devices.real_devices()
+    return [real[_devices.index_of(device)] for device in devices] if devices else real
+
+
+def xla_device_hw(device: _devices.DeviceLike) -> str:
+    """Such as `'CPU'`."""
+    return xla_real_devices([device])[0].rpartition(":")[0]
+
+
+def unlazy(tensors: Sequence[torch.Tensor]) -> None:
+    """Computes the tensors, with all else that this thread has pending, and waits."""
+    for device in {tensor.device for tensor in tensors if tensor.is_xla}:
+        _torch_module.synchronize(device)
+
+
+def add_step_closure(
+    closure: Callable[..., object], args: Sequence[Any] = (), run_async: bool = False
+) -> None:
+    """Calls `closure(*args)` after the next sync, when reading a tensor no longer cuts the step.
+
+    With `run_async` it runs on another thread, in order, and its error is raised by a later sync.
+    """
+    _steps.after_sync(functools.partial(closure, *args), run_async)
+
+
+def _maybe_convert_to_cpu(data: Any, convert: bool = True) -> Any:
+    """Private in name only: transformers, accelerate and Lightning call it."""
+    unlazy(_nested.find(data, _nested.is_on_xla))
+    return _nested.to_host(data) if convert else data
+
+
+def save(
+    data: Any, file_or_path: FileLike, master_only: bool = True, global_master: bool = False
+) -> None:
+    """`torch.save` with the tensors moved to the CPU. All replicas call it, and the master writes."""
+    writes = not master_only or is_master_ordinal(local=not global_master)
+    data = _maybe_convert_to_cpu(data, convert=writes)
+    if writes:
+        torch.save(data, file_or_path)
+
+
+def send_cpu_data_to_device(
+    datas: Any, device: _devices.DeviceLike, input_sharding: Any = None
+) -> Any:
+    """Uploads the CPU tensors in nested data. A bare tensor comes back in a list."""
+    uploaded = _nested.to_device(datas, torch.device("xla", _devices.index_of(device)))
+    _nested.apply_sharding(uploaded, input_sharding)
+    return [uploaded] if isinstance(uploaded, torch.Tensor) else uploaded
+
+
+def get_rng_state(device: _devices.DeviceLike = None) -> int:
+    """The whole state of the device's generator. It fits an int64."""
+    return int(_torch_module.get_rng_state(device).view(torch.int64))
+
+
+def set_rng_state(seed: int, device: _devices.DeviceLike = None) -> None:
+    state = torch.tensor([int(seed) % 2**64], dtype=torch.uint64, device="cpu")
+    _torch_module.set_rng_state(state.view(torch.uint8), device)
+
+
+@contextlib.contextmanager
+def fork_rng(device: _devices.DeviceLike = None, enabled: bool = True) -> Iterator[None]:
+    """Puts the device's generator back as it was when the block ends."""
+    index = _devices.index_of(device)
+    state = get_rng_state(index)
+    try:
+        yield
+    finally:
+        if enabled:
+            set_rng_state(state, index)
+
+
+class RateTracker:
+    """Items per second. In `rate`, earlier calls of `add` weigh `smooth_factor` (0.4) together."""
+
+    def __init__(self, smooth_factor: float | None = None) -> None:
+        preset = float(os.environ.get("RATE_TRACKER_SMOOTHING", "0.4"))
+        self._smoothing = preset if smooth_factor is None else smooth_factor
+        self._started = self._last_added = time.perf_counter()
+        self._total = 0.0
+        self._rate: float | None = None
+
+    def add(self, count: float) -> None:
+        now = time.perf_counter()
+        latest = count / max(now - self._last_added, 1e-9)
+        earlier = latest if self._rate is None else self._rate
+        self._rate = self._smoothing * earlier + (1 - self._smoothing) * latest
+        self._total += count
+        self._last_added = now
+
+    def rate(self) -> float:
+        return self._rate or 0.0
+
+    def global_rate(self) -> float:
+        """Since the tracker was made."""
+        return self._total / max(time.perf_counter() - self._started, 1e-9)

@@ -1,0 +1,1 @@
+"""Loading data onto devices, and using more than one."""

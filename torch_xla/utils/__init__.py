@@ -1,0 +1,1 @@
+"""Checkpointing, files, DLPack and small helpers."""
