@@ -1,0 +1,53 @@
+# Each target sets up what it needs: a virtual environment in .venv, and the extension module.
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build/release
+BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
+# Lets ccache, if there is one, serve every clone.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+
+.PHONY: demo test lint format bench sweep fuzz build wheel clean
+
+demo: build
+	$(BIN)/python examples/train_gpt.py
+
+test: build $(VENV)/.test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.lint $(VENV)/.test
+	$(BIN)/python tools/lint.py
+
+format: $(VENV)/.lint
+	$(BIN)/python tools/lint.py --fix
+
+bench: build
+	$(BIN)/python -m benchmarks $(ARGS)
+
+sweep: build $(VENV)/.test
+	$(BIN)/python -m tests.opinfo $(ARGS)
+
+fuzz: build $(VENV)/.test
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+build: $(VENV)/.build
+	$(BIN)/cmake -S . -B $(BUILD) -G Ninja -DPython_EXECUTABLE=$(abspath $(BIN))/python --log-level=WARNING
+	$(BIN)/cmake --build $(BUILD) --parallel $$(nproc)
+
+wheel: $(VENV)/.build
+	$(BIN)/python -m pip wheel --no-build-isolation --no-deps --wheel-dir dist .
+
+# CMake puts the module into torch_xla/, so the editable install only has to point there.
+$(VENV)/.build: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet scikit-build-core cmake ninja
+	$(BIN)/pip install --quiet --no-build-isolation -C wheel.cmake=false --editable '.[demo]'
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.build
+	$(BIN)/pip install --quiet --no-build-isolation -C wheel.cmake=false --editable '.[$*]'
+	touch $@
+
+clean:
+	rm -rf build dist torch_xla/*.so
