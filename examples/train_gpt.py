@@ -30,7 +30,9 @@ class Gpt(nn.Module):
         self.letters = nn.Embedding(len(ALPHABET), WIDTH)
         self.places = nn.Embedding(CONTEXT, WIDTH)
         self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(WIDTH, HEADS, 4 * WIDTH, 0.0, "gelu", batch_first=True, norm_first=True)
+            nn.TransformerEncoderLayer(
+                WIDTH, HEADS, 4 * WIDTH, 0.0, "gelu", batch_first=True, norm_first=True
+            )
             for _ in range(LAYERS)
         )
         self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, len(ALPHABET)))

@@ -37,7 +37,9 @@ def compiler_flags() -> list[str]:
 def tidy(sources: list[Path]) -> bool:
     flags = compiler_flags()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        verdicts = pool.map(lambda file: passes("clang-tidy", "-quiet", file, "--", *flags), sources)
+        verdicts = pool.map(
+            lambda file: passes("clang-tidy", "-quiet", file, "--", *flags), sources
+        )
         return all(list(verdicts))
 
 

@@ -4,6 +4,7 @@
 
 #include "hlo/builder.h"
 #include "hlo/movement.h"
+#include "hlo/sinking.h"
 
 namespace lazuli::hlo {
 namespace {
@@ -24,6 +25,10 @@ Value elementwise(std::string_view opcode, Values operands, DType dtype,
     if (operand.shape() != shape) shape = broadcast_shapes(shape, operand.shape());
   }
   for (Value& operand : operands) operand = broadcast_to(operand, shape);
+  if (const std::optional<Sunk> sunk = sink_transpose(operands)) {
+    return sunk->restore(
+        emit(opcode, sunk->arrays, {dtype, sunk->arrange(shape)}, std::move(attributes)));
+  }
   return emit(opcode, std::move(operands), {dtype, std::move(shape)}, std::move(attributes));
 }
 

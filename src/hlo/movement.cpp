@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "hlo/sinking.h"
+
 namespace lazuli::hlo {
 namespace {
 
@@ -43,6 +45,7 @@ Value reshape(Value x, const Shape& shape) {
   require(x.count() == product(shape), "as many elements as the new shape has");
   const Instruction& source = x.instruction();
   if (source.opcode == "stablehlo.reshape") return reshape(source.operands[0], shape);
+  if (const Value sunk = reshape_under_transpose(x, shape); sunk.defined()) return sunk;
   return emit("stablehlo.reshape", {x}, {x.dtype(), shape});
 }
 
@@ -63,6 +66,12 @@ Value transpose(Value x, const Ints& permutation) {
   const Instruction& source = x.instruction();
   if (source.opcode == "stablehlo.transpose") {
     return transpose(source.operands[0], pick(source.ints("permutation"), permutation));
+  }
+  if (source.opcode == "stablehlo.broadcast_in_dim") {
+    const Ints axes = pick(inverse(permutation), source.ints("broadcast_dimensions"));
+    if (std::ranges::is_sorted(axes)) {
+      return broadcast_in_dim(source.operands[0], pick(x.shape(), permutation), axes);
+    }
   }
   return emit("stablehlo.transpose", {x}, {x.dtype(), pick(x.shape(), permutation)},
               {{"permutation", permutation}});
@@ -126,6 +135,10 @@ Value slice(Value x, const Ints& starts, const Shape& lengths, const Ints& steps
     require(starts[i] >= 0 && steps[i] > 0 && limits[i] <= x.dim(i).bound(), "a slice inside");
   }
   if (lengths == x.shape()) return x;
+  if (const std::optional<Sunk> sunk = sink_transpose({x})) {
+    return sunk->restore(slice(sunk->arrays[0], sunk->arrange(starts), sunk->arrange(lengths),
+                               sunk->arrange(steps)));
+  }
   return emit("stablehlo.slice", {x}, {x.dtype(), lengths},
               {{"start_indices", starts}, {"limit_indices", limits}, {"strides", steps}});
 }
@@ -155,6 +168,10 @@ Value pad(Value x, const Term& filler, const Ints& low, const Ints& high, Ints i
     changes = true;
   }
   if (!changes) return x;
+  if (const std::optional<Sunk> sunk = sink_transpose({x})) {
+    return sunk->restore(pad(sunk->arrays[0], filler, sunk->arrange(low), sunk->arrange(high),
+                             sunk->arrange(interior)));
+  }
   const Value scalar =
       filler.value.defined() ? cast(filler.value, x.dtype()) : constant(filler.literal, x.dtype());
   return emit(
@@ -183,8 +200,11 @@ Value concat(const Values& parts, int64_t axis) {
             "parts that differ only along the axis");
     length = length + part.dim(axis);
   }
-  return emit("stablehlo.concatenate", parts,
-              {parts[0].dtype(), with_dim(parts[0].shape(), axis, length)}, {{"dimension", axis}});
+  const Sunk sunk = sink_transpose(parts).value_or(Sunk{parts, range(parts[0].rank())});
+  return sunk.restore(
+      emit("stablehlo.concatenate", sunk.arrays,
+           {parts[0].dtype(), sunk.arrange(with_dim(parts[0].shape(), axis, length))},
+           {{"dimension", sunk.permutation[axis]}}));
 }
 
 Value stack(Values parts, int64_t axis) {

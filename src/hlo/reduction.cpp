@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "hlo/sinking.h"
+
 namespace lazuli::hlo {
 namespace {
 
@@ -50,6 +52,12 @@ Values reduce(const Values& arrays, const Values& identities, const Ints& axes,
 }
 
 Value reduce(Value x, Literal identity, const Ints& axes, bool keep_dims, const Combiner& combine) {
+  if (const std::optional<Sunk> sunk = sink_transpose({x})) {
+    Ints moved = sunk->axes(axes);
+    std::ranges::sort(moved);
+    return sunk->restore(reduce(sunk->arrays[0], identity, moved, keep_dims, combine),
+                         keep_dims ? Ints() : axes);
+  }
   const Value reduced =
       reduce({x}, {constant(identity, x.dtype())}, axes,
              [&](const Values& a, const Values& b) { return Values{combine(a[0], b[0])}; })[0];
