@@ -1,0 +1,59 @@
+// Composite layers that choose their way by the device. On `xla` they choose as they do on `cpu`.
+#include <ATen/SDPBackend.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/_fused_sdp_choice_native.h>
+#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
+#include <ATen/ops/group_norm_native.h>
+#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/scaled_dot_product_attention_native.h>
+#include <ATen/ops/where.h>
+#include <torch/library.h>
+
+#include <limits>
+
+namespace lazuli::device {
+namespace {
+
+using at::Tensor;
+
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const std::optional<Tensor>& mask, double dropout, bool causal,
+                                    std::optional<double> scale, bool grouped) {
+  const bool has_mask = mask && mask->defined();
+  const bool selects = has_mask && mask->scalar_type() == at::kBool;
+  const bool fused =
+      query.sym_numel() != 0 && key.sym_numel() != 0 && query.dtype() == key.dtype() &&
+      (!has_mask || selects || mask->scalar_type() == at::kFloat ||
+       mask->dtype() == query.dtype()) &&
+      at::native::_fused_sdp_choice_cpp(query, key, value, mask, dropout, causal, scale, grouped) ==
+          static_cast<int64_t>(at::SDPBackend::flash_attention);
+  if (!fused) {
+    return at::native::scaled_dot_product_attention(query, key, value, mask, dropout, causal, scale,
+                                                    grouped);
+  }
+  const auto bias = [&] {
+    const Tensor never =
+        at::scalar_tensor(-std::numeric_limits<double>::infinity(), query.options());
+    return at::where(*mask, 0.0, never);
+  };
+  return std::get<0>(at::_scaled_dot_product_flash_attention_for_cpu(
+      query, key, value, dropout, causal, selects ? bias() : mask, scale));
+}
+
+/// PyTorch keeps the channels last only on the CPU.
+Tensor group_norm(const Tensor& input, int64_t groups, const std::optional<Tensor>& weight,
+                  const std::optional<Tensor>& bias, double eps, bool use_cudnn) {
+  return at::native::group_norm(input, groups, weight, bias, eps, use_cudnn)
+      .contiguous(input.suggest_memory_format());
+}
+
+void register_layers(torch::Library& library) {
+  library.impl("scaled_dot_product_attention", scaled_dot_product_attention);
+  library.impl("group_norm", group_norm);
+}
+
+TORCH_LIBRARY_IMPL(aten, XLA, library) { register_layers(library); }
+TORCH_LIBRARY_IMPL(aten, AutogradXLA, library) { register_layers(library); }
+
+}  // namespace
+}  // namespace lazuli::device
