@@ -1,4 +1,4 @@
-// Composite layers that choose their way by the device. On `xla` they choose as they do on `cpu`.
+// Layers that take one of several ways. Those that ask for the device choose as they do on `cpu`.
 #include <ATen/SDPBackend.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/_fused_sdp_choice_native.h>
@@ -10,6 +10,8 @@
 #include <torch/library.h>
 
 #include <limits>
+
+#include "device/record.h"
 
 namespace lazuli::device {
 namespace {
@@ -47,12 +49,37 @@ Tensor group_norm(const Tensor& input, int64_t groups, const std::optional<Tenso
       .contiguous(input.suggest_memory_format());
 }
 
+/// Only training writes to the running statistics, so evaluation is recorded as an op that does
+/// not.
+void native_batch_norm(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  static const trace::Op& writing = *built_in_op(handle);
+  static const trace::Op& reading = *built_in_op(c10::Dispatcher::singleton().findSchemaOrThrow(
+      "aten::_native_batch_norm_legit_no_training", ""));
+  constexpr int running_mean = 3;
+  constexpr int running_var = 4;
+  constexpr int training = 5;
+  torch::jit::Stack arguments = torch::jit::pop(*stack, handle.schema().arguments().size());
+  const auto is_given = [&](int position) {
+    return arguments[position].isTensor() && arguments[position].toTensor().defined();
+  };
+  const bool reads =
+      !arguments[training].toBool() && is_given(running_mean) && is_given(running_var);
+  if (reads) arguments.erase(arguments.begin() + training);
+  for (c10::IValue& result : record(reads ? reading : writing, arguments)) {
+    stack->push_back(std::move(result));
+  }
+}
+
 void register_layers(torch::Library& library) {
   library.impl("scaled_dot_product_attention", scaled_dot_product_attention);
   library.impl("group_norm", group_norm);
 }
 
-TORCH_LIBRARY_IMPL(aten, XLA, library) { register_layers(library); }
+TORCH_LIBRARY_IMPL(aten, XLA, library) {
+  register_layers(library);
+  library.impl("native_batch_norm", torch::CppFunction::makeFromBoxedFunction<native_batch_norm>());
+}
+
 TORCH_LIBRARY_IMPL(aten, AutogradXLA, library) { register_layers(library); }
 
 }  // namespace

@@ -73,6 +73,12 @@ Tensors batch_norm_without_statistics(const Tensor& input, Value weight, Value b
   return batch_norm(input, weight, bias, {}, {}, training, momentum, eps);
 }
 
+Tensors batch_norm_in_evaluation(const Tensor& input, Value weight, Value bias, Value running_mean,
+                                 Value running_var, Value momentum, Value eps) {
+  return pick(batch_norm(input, weight, bias, running_mean, running_var, false, momentum, eps),
+              range(3));
+}
+
 Tensors batch_norm_with_update(const Tensor& input, Value weight, Value bias, Value running_mean,
                                Value running_var, Value momentum, Value eps) {
   Tensors results = batch_norm(input, weight, bias, running_mean, running_var, true, momentum, eps);
@@ -255,6 +261,7 @@ const Register registered{
     {"native_batch_norm", batch_norm, {.hidden_writes = {3, 4}}},
     {"_native_batch_norm_legit", batch_norm},
     {"_native_batch_norm_legit.no_stats", batch_norm_without_statistics},
+    {"_native_batch_norm_legit_no_training", batch_norm_in_evaluation},
     {"_batch_norm_with_update", batch_norm_with_update},
     {"native_batch_norm_backward", batch_norm_backward},
     {"batch_norm_backward", batch_norm_backward},
