@@ -2,7 +2,7 @@
 
 import os
 
-from torch_xla import _XLAC
+from torch_xla import _XLAC, _replicas
 from torch_xla.experimental import plugins
 
 
@@ -18,3 +18,59 @@ def initialize_cache(path: str | os.PathLike[str], readonly: bool = False) -> No
 
 def get_num_cached_compilation_graph() -> int:
     return _XLAC._programs_in_memory()
+
+
+def world_size() -> int:
+    """The number of replicas: 1, unless `torch_xla.launch` or `torchrun` started this process."""
+    return _replicas.place().size
+
+
+def global_ordinal() -> int:
+    return _replicas.place().rank
+
+
+def local_ordinal() -> int:
+    """This replica's number among those on its host."""
+    return _replicas.place().local_rank
+
+
+def host_index() -> int:
+    return plugins._chosen().host_index()
+
+
+def process_index() -> int:
+    return global_ordinal()
+
+
+def process_count() -> int:
+    return world_size()
+
+
+def local_process_count() -> int:
+    return _replicas.place().local_size
+
+
+def addressable_device_count() -> int:
+    """The devices of this process. Under SPMD they count as one."""
+    return _XLAC._device_count()
+
+
+def local_device_count() -> int:
+    return local_process_count() * addressable_device_count()
+
+
+def global_device_count() -> int:
+    return process_count() * addressable_device_count()
+
+
+def addressable_runtime_device_count() -> int:
+    """The devices of this process, also under SPMD."""
+    return _XLAC._device_count()
+
+
+def global_runtime_device_count() -> int:
+    return process_count() * addressable_runtime_device_count()
+
+
+def global_runtime_device_attributes() -> list[dict[str, object]]:
+    return [{"name": f"{device_type()}:{i}"} for i in range(global_runtime_device_count())]

@@ -1,9 +1,11 @@
-"""PJRT plugins: which one `PJRT_DEVICE` names, and where its library is."""
+"""PJRT plugins: which one `PJRT_DEVICE` names, where its library is, and how it is set up."""
 
 import importlib.metadata
+import os
 from collections.abc import Mapping
+from pathlib import Path
 
-from torch_xla import _XLAC
+from torch_xla import _XLAC, _replicas
 
 _Options = Mapping[str, bool | int | float | str]
 
@@ -17,24 +19,130 @@ class DevicePlugin:
     def client_create_options(self) -> _Options:
         return {}
 
+    def physical_chip_count(self) -> int:
+        """How many workers `torch_xla.launch` starts. It must not load the library."""
+        return 1
+
+    def host_index(self) -> int:
+        return _replicas.place().host
+
+    def configure_single_process(self) -> None:
+        """Called before the library is loaded, in a process that is to use all local devices."""
+
+    def configure_multiprocess(self, local_rank: int, local_world_size: int) -> None:
+        """Called instead in a worker, which is to use one device."""
+
+    def requires_xla_coordinator(self) -> bool:
+        """Whether the clients of several workers have to find each other, which is refused."""
+        return False
+
+
+def _installed(files: Mapping[str, str], device: str, requirement: str) -> str:
+    """The library that a variable names, or else that of the first distribution that is there."""
+    variable = f"{device}_LIBRARY_PATH"
+    if path := _XLAC._text_setting(variable):
+        return path
+    for name, file in files.items():
+        for distribution in importlib.metadata.distributions(name=name):
+            return str(distribution.locate_file(file))
+    raise RuntimeError(
+        f"PJRT_DEVICE is {device}, but its plugin is not installed. "
+        f"Run `pip install '{requirement}'`, or set {variable} to the plugin's library."
+    )
+
 
 class _CpuPlugin(DevicePlugin):
     def library_path(self) -> str:
-        package = importlib.metadata.distribution("xla-cpu-pjrt")
-        return str(package.locate_file("xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"))
+        files = {"xla-cpu-pjrt": "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"}
+        return _installed(files, "CPU", "xla-cpu-pjrt")
 
-    def client_create_options(self) -> _Options:
+    def physical_chip_count(self) -> int:
         count = _XLAC._count_setting("CPU_NUM_DEVICES", 1)
         if not 1 <= count <= 127:
             raise ValueError(f"CPU_NUM_DEVICES is {count}, but has to be from 1 to 127.")
-        return {"cpu_device_count": count}
+        return count
+
+    def client_create_options(self) -> _Options:
+        return {
+            "cpu_device_count": self.physical_chip_count() if _replicas.place().size == 1 else 1
+        }
 
 
-_plugins: dict[str, DevicePlugin] = {"CPU": _CpuPlugin()}
+def _listed(variable: str, count: int) -> list[str]:
+    """The devices that `variable` leaves visible, out of `count`."""
+    if variable not in os.environ:
+        return [str(index) for index in range(count)]
+    return [name.strip() for name in os.environ[variable].split(",") if name.strip()]
+
+
+def _keep_one(variable: str, count: int, local_rank: int) -> None:
+    visible = _listed(variable, count)
+    if len(visible) == 1 and variable in os.environ:
+        return  # the launcher has chosen
+    if local_rank >= len(visible):
+        raise RuntimeError(f"LOCAL_RANK is {local_rank}, but there are {len(visible)} devices.")
+    os.environ[variable] = visible[local_rank]
+
+
+class _CudaPlugin(DevicePlugin):
+    def library_path(self) -> str:
+        files = {
+            "jax-cuda13-pjrt": "jax_plugins/xla_cuda13/xla_cuda_plugin.so",
+            "jax-cuda12-pjrt": "jax_plugins/xla_cuda12/xla_cuda_plugin.so",
+        }
+        return _installed(files, "CUDA", "jax-cuda13-plugin[with-cuda]")
+
+    def _gpus(self) -> int:
+        return len(list(Path("/dev").glob("nvidia[0-9]*")))
+
+    def physical_chip_count(self) -> int:
+        visible = len(_listed("CUDA_VISIBLE_DEVICES", self._gpus()))
+        return min(visible, _XLAC._count_setting("GPU_NUM_DEVICES", visible))
+
+    def configure_multiprocess(self, local_rank: int, local_world_size: int) -> None:
+        _keep_one("CUDA_VISIBLE_DEVICES", self._gpus(), local_rank)
+
+    def client_create_options(self) -> _Options:
+        return {"preallocate": _XLAC._flag_setting("PJRT_ALLOCATOR_PREALLOCATE", False)}
+
+
+class _TpuPlugin(DevicePlugin):
+    _VENDOR = "0x1ae0"
+    _MODELS = frozenset({"0x0027", "0x0056", "0x005e", "0x0062", "0x0063", "0x006f", "0x0076"})
+
+    def library_path(self) -> str:
+        path = _installed({"libtpu": "libtpu/libtpu.so"}, "TPU", "libtpu")
+        # Without a chip, the library would look for one by asking a cloud's metadata server.
+        if not self._chips():
+            raise RuntimeError("PJRT_DEVICE is TPU, but this machine has no TPU on its PCI bus.")
+        return path
+
+    def _chips(self) -> int:
+        return sum(
+            (device / "vendor").read_text().strip() == self._VENDOR
+            and (device / "device").read_text().strip() in self._MODELS
+            for device in Path("/sys/bus/pci/devices").glob("*")
+        )
+
+    def physical_chip_count(self) -> int:
+        return len(_listed("TPU_VISIBLE_CHIPS", self._chips()))
+
+    def configure_multiprocess(self, local_rank: int, local_world_size: int) -> None:
+        _keep_one("TPU_VISIBLE_CHIPS", self._chips(), local_rank)
+        os.environ.update(TPU_PROCESS_BOUNDS="1,1,1", TPU_CHIPS_PER_PROCESS_BOUNDS="1,1,1")
+
+
+_plugins: dict[str, DevicePlugin] = {
+    "CPU": _CpuPlugin(),
+    "CUDA": _CudaPlugin(),
+    "TPU": _TpuPlugin(),
+}
 
 
 def register_plugin(name: str, device_plugin: DevicePlugin) -> None:
     """Makes `PJRT_DEVICE=name` choose the plugin."""
+    if not isinstance(device_plugin, DevicePlugin):
+        raise TypeError(f"Expected an instance of DevicePlugin, but got {device_plugin!r}.")
     _plugins[name.upper()] = device_plugin
 
 
@@ -42,8 +150,32 @@ def _device_type() -> str:
     return (_XLAC._text_setting("PJRT_DEVICE") or "CPU").upper()
 
 
-def _choose() -> tuple[str, _Options]:
+def _chosen() -> DevicePlugin:
+    """Only the entry point that is asked for is imported, so a broken one harms no other."""
     name = _device_type()
     if name not in _plugins:
-        raise RuntimeError(f"PJRT_DEVICE is {name}, but the plugins are: {', '.join(_plugins)}.")
-    return _plugins[name].library_path(), dict(_plugins[name].client_create_options())
+        entries = importlib.metadata.entry_points(group="torch_xla.plugins")
+        offered = {entry.name.upper(): entry for entry in entries}
+        if name not in offered:
+            raise RuntimeError(
+                f"PJRT_DEVICE is {name}, but the plugins are: {', '.join([*_plugins, *offered])}. "
+                "Install a package that has it as a `torch_xla.plugins` entry point, or call "
+                "torch_xla.experimental.plugins.register_plugin."
+            )
+        register_plugin(name, offered[name].load()())
+    return _plugins[name]
+
+
+def _choose() -> tuple[str, _Options]:
+    plugin, here = _chosen(), _replicas.place()
+    path = plugin.library_path()
+    if here.size == 1:
+        plugin.configure_single_process()
+    elif plugin.requires_xla_coordinator():
+        raise NotImplementedError(
+            f"The {_device_type()} plugin needs XLA's coordinator to run in several processes, "
+            "which torch_xla does not start. Use SPMD in one process."
+        )
+    else:
+        plugin.configure_multiprocess(here.local_rank, here.local_size)
+    return path, dict(plugin.client_create_options())

@@ -1,0 +1,229 @@
+"""The functions of `xm` that involve all replicas.
+
+`pin_layout`, `channel_id` and `use_global_device_ids` steer how XLA matches its own collectives
+across programs. Ours match whatever the programs are, so these are accepted and have no effect.
+"""
+
+import itertools
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from torch_xla import _devices, _exchange, _replicas, _steps
+from torch_xla._group import Groups, group_of, members_of
+
+REDUCE_SUM = "sum"
+REDUCE_MUL = "mul"
+REDUCE_AND = "and"
+REDUCE_OR = "or"
+REDUCE_MIN = "min"
+REDUCE_MAX = "max"
+
+_Value = TypeVar("_Value", torch.Tensor, list[torch.Tensor])
+_Result = TypeVar("_Result")
+
+
+def _scaled(tensor: torch.Tensor, scale: float) -> torch.Tensor:
+    return tensor if scale == 1 else (tensor * scale).to(tensor.dtype)
+
+
+def _each(function: Callable[[torch.Tensor], torch.Tensor], value: Any, output: Any) -> Any:
+    """Applies `function` to a tensor or to each of a list, and writes to `output` if given."""
+    if isinstance(value, torch.Tensor):
+        result = function(value)
+        if output is not None and output.shape != result.shape:
+            raise ValueError(f"The output has size {output.shape}, but the result {result.shape}.")
+        return result if output is None else output.copy_(result)
+    outputs = [None] * len(value) if output is None else output
+    return [_each(function, *pair) for pair in zip(value, outputs, strict=True)]
+
+
+def _split(tensor: torch.Tensor, dim: int, count: int, replicas: int) -> torch.Tensor:
+    """Equal parts along `dim`, stacked."""
+    if count != replicas:
+        raise ValueError(f"Cannot split into {count} parts for a group of {replicas} replicas.")
+    if tensor.size(dim) % count:
+        raise ValueError(f"Size {dim} of {tensor.shape} does not divide into {count} equal parts.")
+    dim %= tensor.dim()
+    return tensor.unflatten(dim, (count, tensor.size(dim) // count)).movedim(dim, 0)
+
+
+def _join(stacked: torch.Tensor, dim: int) -> torch.Tensor:
+    if stacked.dim() == 1:
+        return stacked
+    stacked[0].size(dim)  # raises if there is no such dimension
+    dim %= stacked.dim() - 1
+    return stacked.movedim(0, dim).flatten(dim, dim + 1)
+
+
+def all_reduce(
+    reduce_type: str,
+    inputs: _Value,
+    scale: float = 1.0,
+    groups: Groups = None,
+    pin_layout: bool = True,
+) -> _Value:
+    """A tensor gives a new tensor; a list is updated in place. One replica ignores `scale`."""
+    _exchange.reduction(reduce_type)
+    group = group_of(groups)
+    alone = _replicas.place().size == 1
+    if isinstance(inputs, torch.Tensor):
+        if alone:
+            return inputs.clone()
+        return _scaled(_exchange.reduce(group, reduce_type, inputs), scale)
+    if not alone:
+        _exchange.reduce_in_place(group, reduce_type, inputs, scale)
+    return inputs
+
+
+def all_gather(
+    value: _Value,
+    dim: int = 0,
+    groups: Groups = None,
+    output: _Value | None = None,
+    pin_layout: bool = True,
+    channel_id: int | None = None,
+    use_global_device_ids: bool | None = None,
+) -> _Value:
+    """Concatenates the replicas' tensors along `dim`. Scalars become a vector."""
+    group = group_of(groups)
+
+    def gather(tensor: torch.Tensor) -> torch.Tensor:
+        torch.atleast_1d(tensor).size(dim)  # raises before anything is exchanged
+        return _join(_exchange.gather(group, tensor), dim)
+
+    result: _Value = _each(gather, value, output)
+    return result
+
+
+def reduce_scatter(
+    reduce_type: str,
+    input: _Value,
+    scale: float,
+    scatter_dim: int,
+    shard_count: int,
+    groups: Groups = None,
+    output: _Value | None = None,
+    pin_layout: bool = True,
+    channel_id: int | None = None,
+    use_global_device_ids: bool | None = None,
+) -> _Value:
+    """Reduces, and keeps this replica's part along `scatter_dim`."""
+    group = group_of(groups)
+
+    def scatter(tensor: torch.Tensor) -> torch.Tensor:
+        parts = _split(tensor, scatter_dim, shard_count, group.size)
+        return _scaled(_exchange.reduce_scatter(group, reduce_type, parts), scale)
+
+    result: _Value = _each(scatter, input, output)
+    return result
+
+
+def all_to_all(
+    value: torch.Tensor,
+    split_dimension: int,
+    concat_dimension: int,
+    split_count: int,
+    groups: Groups = None,
+    pin_layout: bool = True,
+) -> torch.Tensor:
+    """Sends one part to each replica, and concatenates the parts that arrive."""
+    group = group_of(groups)
+    value.size(concat_dimension)  # raises before anything is exchanged
+    parts = _split(value, split_dimension, split_count, group.size)
+    return _join(_exchange.transpose(group, parts), concat_dimension)
+
+
+def collective_permute(value: torch.Tensor, pairs: Sequence[Sequence[int]]) -> torch.Tensor:
+    """Sends along each `[source, target]`. A replica that is no target gets zeros."""
+    group = group_of()
+    links = [(int(source), int(target)) for source, target in pairs]
+    for ends in zip(*links, strict=True):
+        if len(set(ends)) < len(ends) or not all(0 <= end < group.size for end in ends):
+            raise ValueError(
+                f"The pairs {pairs} have to name replicas below {group.size}, each at most once "
+                "as a source and once as a target."
+            )
+    sent = [int((group.rank, other) in links) for other in range(group.size)]
+    received = [int((other, group.rank) in links) for other in range(group.size)]
+    rows = _exchange.all_to_all(group, value[None][: sum(sent)], sent, received)
+    return rows[0] if any(received) else rows.sum(0).to(value.dtype)
+
+
+def collective_broadcast(
+    tensors: Sequence[torch.Tensor],
+    root_ordinal: int = 0,
+    groups: Groups = None,
+    pin_layout: bool = True,
+) -> None:
+    """Overwrites the tensors with those of replica `root_ordinal`.
+
+    A group that lacks that replica is left as it is.
+    """
+    size = _replicas.place().size
+    if not 0 <= root_ordinal < size:
+        raise ValueError(f"root_ordinal is {root_ordinal}, but there are {size} replicas.")
+    members = members_of(groups)
+    if root_ordinal in members and len(members) > 1:
+        _exchange.broadcast_in_place(group_of(groups), list(tensors), members.index(root_ordinal))
+
+
+def broadcast_master_param(model: torch.nn.Module) -> None:
+    """Gives each replica the parameters and buffers of replica 0."""
+    collective_broadcast(list(itertools.chain(model.parameters(), model.buffers())))
+    _steps.sync()
+
+
+def rendezvous(tag: str, payload: bytes | str = b"", replicas: Sequence[int] = ()) -> list[bytes]:
+    """Ends the step, waits for all replicas, and returns their payloads."""
+    if replicas and sorted(replicas) != list(members_of(None)):
+        raise ValueError(f"The rendezvous {tag!r} has to include all replicas, not {replicas}.")
+    if not isinstance(payload, bytes | str):
+        raise TypeError(f"The payload has to be bytes, not {type(payload).__name__}.")
+    _steps.sync()
+    return group_of().gather_bytes(payload.encode() if isinstance(payload, str) else payload)
+
+
+def mesh_reduce(tag: str, data: Any, reduce_fn: Callable[[list[Any]], _Result]) -> _Result:
+    """Applies `reduce_fn` to the list of all replicas' `data`, whose tensors arrive on the CPU."""
+    _steps.sync()
+    on_host = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu(), data)
+    return reduce_fn([pickle.loads(x) for x in group_of().gather_bytes(pickle.dumps(on_host))])
+
+
+def _fetch_gradients(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
+    parameters = (parameter for group in optimizer.param_groups for parameter in group["params"])
+    return [parameter.grad.data for parameter in parameters if parameter.grad is not None]
+
+
+def reduce_gradients(
+    optimizer: torch.optim.Optimizer, groups: Groups = None, pin_layout: bool = True
+) -> None:
+    """Averages the gradients over the replicas of each group."""
+    count = len(members_of(groups))
+    if count > 1:
+        all_reduce(REDUCE_SUM, _fetch_gradients(optimizer), 1 / count, groups)
+
+
+def optimizer_step(
+    optimizer: torch.optim.Optimizer,
+    barrier: bool = False,
+    optimizer_args: Mapping[str, Any] | None = None,
+    groups: Groups = None,
+    pin_layout: bool = True,
+) -> Any:
+    """Averages the gradients and steps. With `barrier`, it ends the step too."""
+    reduce_gradients(optimizer, groups)
+    loss = optimizer.step(**(optimizer_args or {}))
+    if barrier:
+        _steps.sync()
+    return loss
+
+
+def set_replication(device: _devices.DeviceLike, devices: Sequence[_devices.DeviceLike]) -> None:
+    """Checks that `device` is among `devices`. It is the launcher that decides the replicas."""
+    if devices and _devices.index_of(device) not in map(_devices.index_of, devices):
+        raise ValueError(f"{device} is not among the devices {devices}.")
