@@ -7,7 +7,7 @@ across programs. Ours match whatever the programs are, so these are accepted and
 import itertools
 import pickle
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 import torch
 from torch.utils._pytree import tree_map_only
@@ -24,6 +24,30 @@ REDUCE_MAX = "max"
 
 _Value = TypeVar("_Value", torch.Tensor, list[torch.Tensor])
 _Result = TypeVar("_Result")
+
+
+def xrt_world_size() -> int:
+    return _replicas.place().size
+
+
+def get_ordinal() -> int:
+    return _replicas.place().rank
+
+
+def get_local_ordinal() -> int:
+    return _replicas.place().local_rank
+
+
+def is_master_ordinal(local: bool = True) -> bool:
+    """Whether this is the first replica of its host, or with `local=False` the first of all."""
+    return (get_local_ordinal() if local else get_ordinal()) == 0
+
+
+def master_print(
+    *args: object, fd: TextIO | None = None, local: bool = False, flush: bool = False
+) -> None:
+    if is_master_ordinal(local):
+        print(*args, file=fd, flush=flush)
 
 
 def _scaled(tensor: torch.Tensor, scale: float) -> torch.Tensor:

@@ -11,6 +11,32 @@ import torch
 from torch.types import FileLike
 
 from torch_xla import _XLAC, _devices, _nested, _steps, _torch_module
+from torch_xla._collectives import (  # noqa: F401
+    REDUCE_AND,
+    REDUCE_MAX,
+    REDUCE_MIN,
+    REDUCE_MUL,
+    REDUCE_OR,
+    REDUCE_SUM,
+    _fetch_gradients,
+    all_gather,
+    all_reduce,
+    all_to_all,
+    broadcast_master_param,
+    collective_broadcast,
+    collective_permute,
+    get_local_ordinal,
+    get_ordinal,
+    is_master_ordinal,
+    master_print,
+    mesh_reduce,
+    optimizer_step,
+    reduce_gradients,
+    reduce_scatter,
+    rendezvous,
+    set_replication,
+    xrt_world_size,
+)
 
 
 def xla_device(n: int | None = None, devkind: str | None = None) -> torch.device:
