@@ -1,0 +1,143 @@
+"""When the default tier compiles, and where it cuts. Each scenario needs a process of its own."""
+
+import pytest
+import torch
+
+import torch_xla
+from tests.support import compilations, executions, script_result
+from torch_xla.experimental import eager_mode_context
+
+SCENARIOS = """
+    import json, random, torch, torch_xla
+    import torch_xla.debug.metrics as met
+    from tests.support import compilations, executions
+    from torch import nn
+
+    def trainer(device, width):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(16, width), nn.Tanh(), nn.Linear(width, 1)).to(device)
+        optimizer = torch.optim.Adam(model.parameters())
+
+        def step(rows=8):
+            optimizer.zero_grad()
+            loss = model(torch.randn(rows, 16).to(device)).square().mean()
+            loss.backward()
+            optimizer.step()
+            return loss.detach()
+
+        return step
+
+    def unmarked():
+        def losses(device):
+            step = trainer(device, 9)
+            return [loss.item() for loss in [step() for _ in range(300)]]
+
+        return [losses('xla'), losses('cpu')]
+
+    def simulation():
+        x, count = torch.zeros(8).to('xla'), torch.zeros(1).to('xla')
+        for _ in range(20_000):
+            x, count = x.cos() * 0.5, count + 1
+        return count.item()
+
+    def layers():
+        x = torch.ones(2).to('xla')
+        for weight in [torch.ones(2).to('xla') for _ in range(1500)]:
+            x = (x * weight).tanh()
+        return met.counter_value('InterpretedGraph')
+
+    def marked(lengths, width):
+        step = trainer('xla', width)
+        for rows in lengths:
+            step(rows)
+            torch_xla.sync()
+
+    def reads():
+        x = torch.ones(4).to('xla')
+        return sum(x.sum().item() for _ in range(500))
+
+    results = {}
+    for name, scenario in [
+        ('unmarked', unmarked), ('simulation', simulation), ('layers', layers), ('reads', reads),
+        ('steady', lambda: marked([8] * 6, 10)),
+        ('fresh', lambda: marked(range(2, 60), 11)),
+        ('returning', lambda: marked(random.Random(0).sample([*range(2, 32)] * 10, 300), 12)),
+    ]:
+        value = scenario()
+        torch_xla._XLAC._wait(0)
+        results[name] = dict(value=value, compilations=compilations(), launches=executions())
+        met.clear_all()
+    print(json.dumps(results))
+"""
+
+
+@pytest.fixture(scope="module")
+def scenarios(tmp_path_factory):
+    return script_result(SCENARIOS, tmp_path_factory.mktemp("tiers"))
+
+
+def test_steps_are_found_without_sync(scenarios):
+    got, want = scenarios["unmarked"]["value"]
+    assert got == pytest.approx(want, rel=1e-2, abs=1e-4)
+    assert scenarios["unmarked"]["compilations"] == 1
+    assert scenarios["unmarked"]["launches"] >= 50
+
+
+def test_a_loop_of_few_ops_is_cut_many_turns_at_a_time(scenarios):
+    assert scenarios["simulation"]["value"] == 20_000
+    assert scenarios["simulation"]["compilations"] == 1
+    assert 100 < scenarios["simulation"]["launches"] < 1000
+
+
+def test_layers_are_not_taken_for_steps(scenarios):
+    assert scenarios["layers"]["value"] is None
+
+
+def test_tiny_graphs_are_never_compiled(scenarios):
+    assert scenarios["reads"] == {"value": 2000, "compilations": 0, "launches": 0}
+
+
+def test_a_steady_loop_is_compiled_from_its_fourth_step(scenarios):
+    assert (scenarios["steady"]["compilations"], scenarios["steady"]["launches"]) == (1, 3)
+
+
+def test_varying_lengths_start_no_storm(scenarios):
+    assert scenarios["fresh"]["compilations"] == 0
+    assert scenarios["returning"]["compilations"] <= 2
+
+
+def test_eager_mode_runs_each_op_but_not_inside_compile():
+    x = torch.ones(3).to("xla")
+    with eager_mode_context(True):
+        x.cos().sin()
+        torch_xla.compile(lambda: x.cos().sin().exp())()
+    torch_xla.sync(wait=True)
+    assert executions() == 3
+
+
+def test_full_graph_refuses_a_read_and_loses_nothing():
+    x = torch.ones(3).to("xla")
+    with pytest.raises(RuntimeError, match="full_graph"), torch_xla.compile(full_graph=True):
+        y = x + 1
+        y.sum().item()
+    assert y.tolist() == [2, 2, 2]
+
+
+def test_max_different_graphs():
+    double = torch_xla.compile(lambda x: x * 2 - 7, max_different_graphs=2)
+    for size in (1, 2, 1, 2):
+        double(torch.ones(size).to("xla"))
+    assert compilations() == 2
+    with pytest.raises(RuntimeError, match="max_different_graphs=2"):
+        double(torch.ones(3).to("xla"))
+
+
+def test_an_unknown_compiler_flag_is_an_error_that_costs_no_tensor():
+    x = torch.ones(2).to("xla") + 1
+    torch_xla.set_custom_compile_options({"xla_no_such_flag": True})
+    try:
+        with pytest.raises(RuntimeError, match="xla_no_such_flag"):
+            x.cpu()
+    finally:
+        torch_xla.set_custom_compile_options({})
+    assert x.tolist() == [2, 2]

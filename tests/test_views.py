@@ -1,0 +1,111 @@
+import warnings
+
+import pytest
+import torch
+from torch import nn
+
+import torch_xla
+from tests.support import compilations, same_as_cpu
+
+
+def _sync(device):
+    if device == "xla":
+        torch_xla.sync()
+
+
+@pytest.mark.parametrize("synced", [False, True])
+def test_gradients_after_writes_through_base_view_and_sibling(synced):
+    writes = [
+        lambda base, view: view.mul_(3),
+        lambda base, view: base.add_(base.detach().sin()),
+        lambda base, view: base.t()[1:4, ::2].mul_(-2),
+        lambda base, view: base.as_strided((2, 3), (7, 2), 4).zero_(),
+    ]
+
+    def program(device):
+        results = []
+        for write in writes:
+            leaf = torch.randn(4, 6).to(device).requires_grad_()
+            base = leaf * 2
+            view = base[1:3].view(3, 4)
+            if synced:
+                _sync(device)
+            write(base, view)
+            (view.square().sum() + base.sum()).backward()
+            results += [view, leaf.grad]
+        return results
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        same_as_cpu(program)
+
+
+def test_as_strided_beyond_its_own_view_keeps_the_gradient():
+    def program(device):
+        leaf = torch.randn(3, 4).to(device).requires_grad_()
+        base = leaf * 1
+        wide = base.diagonal().as_strided((3, 3), (4, 1), 0)
+        wide.mul_(2)
+        return torch.autograd.grad(wide.square().sum(), leaf)
+
+    same_as_cpu(program)
+
+
+def test_views_of_another_type_share_the_bytes():
+    def program(device):
+        words = torch.randn(4, 6).to(device)
+        words.view(torch.int32)[1] += 1
+        words.view(torch.uint8)[2, 1:9] = 7
+        torch.view_as_complex(words.view(4, 3, 2))[3].conj().mul_(1j)
+        flags = torch.tensor([True, False, True, True, False]).to(device)
+        flags[:4].view(torch.int16)[1] = 256
+        return [words, words.view(torch.float64).clone(), words.view(torch.int16) + 0, flags]
+
+    same_as_cpu(program, rtol=0, atol=0)
+
+
+def test_overlapping_writes_are_refused_as_on_the_cpu():
+    x = torch.ones(4).to("xla")
+    with pytest.raises(RuntimeError, match="single memory location"):
+        x[1:].add_(x[:-1])
+    with pytest.raises(RuntimeError, match="single memory location"):
+        x[:1].expand(3).add_(1)
+    assert x.tolist() == [1, 1, 1, 1]
+
+
+def test_a_moving_offset_becomes_an_input():
+    def program(device):
+        rows, cache = torch.randn(20, 4).to(device), torch.zeros(2, 20, 4).to(device)
+        flat = torch.zeros(40).to(device)
+        for t in range(20):
+            cache[:, t] = rows[t] * t
+            flat[t : t + 12].view(3, 4)[:, :3] += 1
+            _sync(device)
+        return [cache, flat]
+
+    same_as_cpu(program)
+    assert compilations() <= 4
+
+
+def test_module_to_keeps_tied_weights():
+    model = nn.Sequential(nn.Embedding(5, 3), nn.Linear(3, 5, bias=False))
+    model[1].weight = weight = model[0].weight
+    model.to("xla")
+    assert model[0].weight is model[1].weight is weight
+    assert weight.is_xla
+
+
+def test_host_and_device_never_share_memory():
+    host = torch.ones(1 << 18)
+    moved = host.to("xla")
+    host.fill_(2)
+    back = moved.cpu()
+    moved.add_(5)
+    back.neg_()
+    assert (host[0], moved[0].item(), back[0]) == (2, 6, -1)
+
+
+def test_a_view_beyond_its_storage_is_refused():
+    x = torch.ones(6).to("xla")
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        x.as_strided((4,), (2,))
