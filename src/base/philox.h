@@ -17,6 +17,7 @@ Word philox(Word index, Word key) {
   constexpr uint64_t low_half = 0xFFFFFFFF;
   Word left = index & low_half;
   Word right = (index ^ key) >> 32;
+#pragma GCC unroll 10
   for (uint64_t round = 0; round < 10; ++round) {
     const Word product = left * multiplier;
     left = ((product >> 32) ^ (key + round * key_step) ^ right) & low_half;

@@ -24,7 +24,7 @@ namespace {
 constexpr int64_t block_size = 256;
 using Block = std::array<uint64_t, block_size>;
 
-LAZULI_VECTORIZED void draw_block(uint64_t first, uint64_t key, Block& bits) {
+LAZULI_VECTORIZED [[gnu::flatten]] void draw_block(uint64_t first, uint64_t key, Block& bits) {
   for (uint64_t i = 0; i < block_size; ++i) bits[i] = philox(first + i, key);
 }
 

@@ -144,6 +144,9 @@ Value airy(Value x) {
 
 Value spherical_j0(Value x) { return select(eq(x, 0), 1, select(is_infinite(x), 0, sin(x) / x)); }
 
+/// The CPU's J and Y have only seven right digits, so its doubles can come from it alone.
+constexpr Domain as_single{Domain::of(DType::f32).types, true};
+
 constexpr UnaryOp unary_ops[] = {
     {"i0", as_floats, bessel_i<0>},
     {"special_i1", as_floats, bessel_i<1>},
@@ -155,10 +158,10 @@ constexpr UnaryOp unary_ops[] = {
     {"special_modified_bessel_k1", as_wide_floats, bessel_k<1, false>},
     {"special_scaled_modified_bessel_k0", as_wide_floats, bessel_k<0, true>},
     {"special_scaled_modified_bessel_k1", as_wide_floats, bessel_k<1, true>},
-    {"special_bessel_j0", as_wide_floats, bessel_j<0>},
-    {"special_bessel_j1", as_wide_floats, bessel_j<1>},
-    {"special_bessel_y0", as_wide_floats, bessel_y<0>},
-    {"special_bessel_y1", as_wide_floats, bessel_y<1>},
+    {"special_bessel_j0", as_single, bessel_j<0>},
+    {"special_bessel_j1", as_single, bessel_j<1>},
+    {"special_bessel_y0", as_single, bessel_y<0>},
+    {"special_bessel_y1", as_single, bessel_y<1>},
     {"special_airy_ai", as_wide_floats, airy},
     {"special_spherical_bessel_j0", as_wide_floats, spherical_j0},
 };

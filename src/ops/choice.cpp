@@ -1,4 +1,5 @@
 // Ops that choose each element from one of their operands.
+#include "base/text.h"
 #include "ops/pointwise.h"
 
 namespace lazuli::lower {
@@ -21,8 +22,26 @@ Tensor where(const Tensor& condition, const Tensor& self, const Tensor& other) {
                        {condition, self, other});
 }
 
+/// The test of `checked_cast`, for a number that lies on the device.
+void check_fits(Value number, DType dtype) {
+  if (number.instruction().unrounded || is_bool(dtype) || is_complex(dtype) ||
+      promote_types(number.dtype(), dtype) == dtype) {
+    return;
+  }
+  const Value x = widen(real(number));
+  const Literal limit = largest_finite(dtype);
+  Value fits = eq(imag(number), 0);
+  if (limit.fits(x.dtype())) {
+    const Value inside = (x <= limit) & (x >= (is_unsigned(x.dtype()) ? 0 : -limit.real() - 1));
+    fits = fits & (is_floating(dtype) ? inside | ~is_finite(x) : inside);
+  }
+  check(fits, Raises::runtime_error,
+        text("value cannot be converted to type ", name(dtype), " without overflow"));
+}
+
 Value masked_fill(Value self, Value mask, Value number) {
   require(number.rank() == 0 && (booleans | numbers).has(self.dtype()), "a 0-d value to fill with");
+  check_fits(number, self.dtype());
   return select(mask, checked_cast(number, self.dtype()), self);
 }
 

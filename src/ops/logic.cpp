@@ -34,6 +34,8 @@ constexpr BinaryOp binary_ops[] = {
     {"bitwise_left_shift", "Tensor Tensor_Scalar Scalar_Tensor", integers, shift_left},
     {"bitwise_right_shift", "Tensor Tensor_Scalar Scalar_Tensor", integers, shift_right},
     {"__lshift__", "Tensor Scalar", integers, shift_left},
+    {"__ilshift__", "Tensor Scalar", integers, shift_left},
+    {"__irshift__", "Tensor Scalar", integers, shift_right},
     {"__rshift__", "Tensor Scalar", integers, shift_right},
 };
 

@@ -75,6 +75,15 @@ Tensor polygamma(int64_t order, const Tensor& self) {
   return op.result(factor * zeta(constant(power, x.dtype()), x));
 }
 
+Value mvlgamma(const Tensor& self, int64_t order) {
+  require(order >= 1 && !is_bool(self.dtype()), "numbers, and a positive order");
+  const Pointwise op({self}, as_floats);
+  const Value x = unsqueeze(op(self), self.rank());
+  const Value terms = unary("chlo.lgamma", x - 0.5 * iota({order}, 0, x.dtype()));
+  const auto p = static_cast<double>(order);
+  return op.result(sum(terms, {self.rank()}) + p * (p - 1) / 4 * std::log(std::numbers::pi));
+}
+
 constexpr UnaryOp unary_ops[] = {
     {"erf", as_floats, erf},
     {"erfc", as_floats, erfc},
@@ -91,7 +100,7 @@ constexpr BinaryOp binary_ops[] = {{"special_zeta", "default", as_wide_floats, z
 
 const Register unary_table{lowerings_of(unary_ops)};
 const Register binary_table{lowerings_of(binary_ops)};
-const Register registered{{"polygamma", polygamma}};
+const Register registered{{"polygamma", polygamma}, {"mvlgamma", mvlgamma}};
 
 }  // namespace
 }  // namespace lazuli::lower

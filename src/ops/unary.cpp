@@ -72,6 +72,7 @@ constexpr UnaryOp unary_ops[] = {
     {"sgn", booleans | numbers, signum},
 
     {"_conj_physical", booleans | numbers, conj},
+    {"conj_physical.out", booleans | numbers, conj},
     {"reciprocal", as_inexact, [](Value x) { return 1 / x; }},
     {"sqrt", as_inexact, sqrt},
     {"rsqrt", as_inexact, rsqrt},
