@@ -7,7 +7,9 @@
 #include <ATen/ops/empty.h>
 #include <torch/library.h>
 
+#include <array>
 #include <limits>
+#include <numeric>
 
 #include "base/philox.h"
 
@@ -22,10 +24,23 @@ namespace lazuli::device {
 namespace {
 
 constexpr int64_t block_size = 256;
-using Block = std::array<uint64_t, block_size>;
 
-LAZULI_VECTORIZED [[gnu::flatten]] void draw_block(uint64_t first, uint64_t key, Block& bits) {
-  for (uint64_t i = 0; i < block_size; ++i) bits[i] = philox(first + i, key);
+struct Block {
+  std::array<uint32_t, block_size> left, right;
+};
+
+/// Takes the whole block through each round, so that no product waits for the one before it.
+LAZULI_VECTORIZED void draw_block(uint64_t first, uint64_t key, Block& block) {
+  std::iota(block.left.begin(), block.left.end(), static_cast<uint32_t>(first));
+  block.right.fill((first ^ key) >> 32);
+  for (int round = 0; round < philox::rounds; ++round, key += philox::key_step) {
+    for (int64_t i = 0; i < block_size; ++i) {
+      const uint32_t left = block.left[i];
+      const auto high = static_cast<uint32_t>(uint64_t{left} * philox::multiplier >> 32);
+      block.left[i] = high ^ static_cast<uint32_t>(key) ^ block.right[i];
+      block.right[i] = left * philox::multiplier;
+    }
+  }
 }
 
 /// A tensor whose elements are `convert` of their random bits.
@@ -33,13 +48,15 @@ template <class Element, class Convert>
 at::Tensor drawn(const at::Tensor& key, c10::IntArrayRef size, Convert convert) {
   at::Tensor result = at::empty(size, key.options().dtype<Element>());
   auto* elements = result.mutable_data_ptr<Element>();
+  const int64_t count = result.numel();
   const auto seed = static_cast<uint64_t>(key.item<int64_t>());
-  at::parallel_for(0, result.numel(), 64 * block_size, [&](int64_t begin, int64_t end) {
-    Block bits;
-    for (; begin < end; begin += block_size) {
-      draw_block(begin, seed, bits);
-      std::transform(bits.begin(), bits.begin() + std::min(block_size, end - begin),
-                     elements + begin, convert);
+  at::parallel_for(0, (count + block_size - 1) / block_size, 64, [&](int64_t begin, int64_t end) {
+    Block block;
+    for (int64_t first = begin * block_size; first < end * block_size; first += block_size) {
+      draw_block(first, seed, block);
+      for (int64_t i = 0; i < std::min(block_size, count - first); ++i) {
+        elements[first + i] = convert(uint64_t{block.left[i]} << 32 | block.right[i]);
+      }
     }
   });
   return result;

@@ -5,8 +5,19 @@
 namespace lazuli::lower {
 namespace {
 
-Value random_bits(Value key, const Shape& shape) {
-  return reshape(philox(iota({product(shape)}, 0, DType::u64), bitcast(key, DType::u64)), shape);
+/// The words lie in the low halves of u64s, which saves converting them for each product.
+Value random_bits(Value signed_key, const Shape& shape) {
+  constexpr uint64_t low_half = 0xFFFFFFFF;
+  const Value key = bitcast(signed_key, DType::u64);
+  const Value index = iota({product(shape)}, 0, DType::u64);
+  Value left = index & low_half;
+  Value right = (index ^ key) >> 32;
+  for (uint32_t round = 0; round < philox::rounds; ++round) {
+    const Value product = left * philox::multiplier;
+    left = ((product >> 32) ^ (key + round * philox::key_step) ^ right) & low_half;
+    right = product;
+  }
+  return reshape((left << 32) | (right & low_half), shape);
 }
 
 Value uniform(Value key, const Shape& shape, DType dtype) {
