@@ -173,10 +173,11 @@ Values nll_loss(Value self, Value target, Value weight, int64_t reduction, int64
 }
 
 template <int64_t LeastRank, int64_t MostRank>
-Value nll_loss_backward(Value grad, Value self, Value target, Value weight, int64_t reduction,
-                        int64_t ignore_index, Value total_weight) {
+Value nll_loss_backward(Value grad, const Tensor& self, Value target, Value weight,
+                        int64_t reduction, int64_t ignore_index, Value total_weight) {
   require(self.rank() >= LeastRank && self.rank() <= MostRank, "the op's rank");
   const Likelihood terms(self, target, weight, ignore_index);
+  require(self.rank() < 4 || lies_in(self, MemoryFormat::contiguous), "contiguous images");
   const bool each = reduction_of(reduction) == Reduction::none;
   require(grad.type() == Type{self.dtype(), each ? target.shape() : Shape{}} &&
               total_weight.type() == Type{self.dtype(), {}},

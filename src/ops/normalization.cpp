@@ -158,14 +158,11 @@ Tensors layer_norm_backward(Value grad_output, Value input, const Shape& normali
 class Groups {
  public:
   Groups(const Tensor& input, Dim batch, Dim channels, Dim area, int64_t count) : count_(count) {
-    require(input.dim(0) == batch && input.dim(1) == channels && !input.empty() &&
+    require(input.dim(0) == batch && input.dim(1) == channels && channels * area != 0 &&
                 input.count() == batch * channels * area,
             "the input's own sizes");
     require(count > 0 && channels.fixed() % count == 0, "channels that divide into the groups");
-    const Ints dense = in_format_of(input, input).strides();
-    for (int64_t axis = 0; axis < input.rank(); ++axis) {
-      require(input.dim(axis) == 1 || input.strides()[axis] == dense[axis], "a contiguous input");
-    }
+    require(lies_in(input, memory_format_of(input)), "a contiguous input");
     images_ = widen(channels_last(input));
     size_ = channels.fixed() / count;
     elements_ = size_value(area * size_, images_.dtype());
@@ -245,11 +242,12 @@ Values weight_norm(Value direction, Value magnitude, int64_t dim) {
   return {cast(v * (widen(magnitude) / norm), direction.dtype()), norm};
 }
 
-Values weight_norm_backward(Value grad_weight, Value direction, Value magnitude, Value norm,
+Values weight_norm_backward(Value grad_weight, const Tensor& direction, Value magnitude, Value norm,
                             int64_t dim) {
   const Ints axes = weight_norm_axes(direction, magnitude, dim);
   require(grad_weight.type() == direction.type() && norm.shape() == magnitude.shape(),
           "the forward call's shapes");
+  require(lies_in(direction, MemoryFormat::contiguous), "a contiguous weight");
   const Value v = widen(direction);
   const Value grad = widen(grad_weight);
   const Value grad_magnitude = sum(grad * v, axes, keep_dims) / norm;

@@ -28,6 +28,14 @@ Tensor from_images_in_format(Value images, const Tensor& like) {
   return images.rank() == like.rank() ? in_format_of(x, like) : Tensor(x);
 }
 
+bool lies_in(const Tensor& x, MemoryFormat format) {
+  const Ints dense = in_format(x, format).strides();
+  const Ints strides = x.strides();
+  return x.empty() || std::ranges::all_of(all_axes(x), [&](int64_t axis) {
+           return x.dim(axis) == 1 || strides[axis] == dense[axis];
+         });
+}
+
 Ints per_axis(const Ints& numbers, int64_t rank, int64_t least) {
   require(numbers.size() == 1 || std::ssize(numbers) == rank, "one number, or one for each axis");
   require(std::ranges::min(numbers) >= least && std::ranges::max(numbers) <= INT32_MAX,

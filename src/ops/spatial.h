@@ -22,6 +22,9 @@ Value from_images(Value images, Value like);
 /// The same, in the memory format of a batched `like`.
 Tensor from_images_in_format(Value images, const Tensor& like);
 
+/// Whether `x` is contiguous in `format`, which some CPU kernels insist on.
+bool lies_in(const Tensor& x, MemoryFormat format);
+
 /// An argument that gives one number for all spatial axes, or one for each; none below `least`.
 Ints per_axis(const Ints& numbers, int64_t rank, int64_t least);
 

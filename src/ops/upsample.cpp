@@ -135,7 +135,7 @@ constexpr Mode modes[] = {
     {"upsample_bilinear2d", 2, linear, true},
     {"upsample_trilinear3d", 3, linear, true},
     {"upsample_bicubic2d", 2, cubic},
-    {"_upsample_bilinear2d_aa", 2, antialiased<triangle, 1>, false, false},
+    {"_upsample_bilinear2d_aa", 2, antialiased<triangle, 1>, true, false},
     {"_upsample_bicubic2d_aa", 2, antialiased<smooth_cubic, 2>, false, false},
     {"_upsample_lanczos2d_aa", 2, antialiased<lanczos3, 3>, false, false},
 };
