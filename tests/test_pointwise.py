@@ -132,7 +132,7 @@ def test_ranges_and_patterns():
         on = {"device": x.device}
         return {
             "integers": torch.arange(2**60, 2**60 - 9, -2, **on),
-            "tenths": torch.arange(0, 0.75, 0.1, **on),
+            "tenths": torch.arange(-0.5, 0.45, 0.1, **on),
             "bfloat16": torch.arange(600, dtype=torch.bfloat16, **on)[::100],
             "ends": torch.linspace(0.1, 0.7, 13, **on)[::12],
             "truncated": torch.linspace(-3.9, 20, 6, dtype=torch.int32, **on),
@@ -143,6 +143,10 @@ def test_ranges_and_patterns():
         }
 
     assert_as_on_cpu(compute, FLOATS, **EXACT)
+
+
+def test_kaiser_window():
+    same_as_cpu(lambda device: [torch.kaiser_window(n, device=device) for n in (0, 1, 9)])
 
 
 def test_a_moving_range_compiles_once():

@@ -11,6 +11,7 @@
 #include <ATen/ops/where.h>
 #include <torch/library.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "device/primitives.h"
@@ -20,6 +21,10 @@ namespace {
 
 using at::Scalar;
 using at::Tensor;
+using Dtype = std::optional<at::ScalarType>;
+using Layout = std::optional<at::Layout>;
+using Device = std::optional<at::Device>;
+using Flag = std::optional<bool>;
 
 /// An `out` that has the right number of elements keeps its shape.
 Tensor& store(const Tensor& vector, Tensor& out) {
@@ -44,8 +49,15 @@ Tensor& store_range(const Scalar& start, const Scalar& step, int64_t count, Tens
   TORCH_CHECK_NOT_IMPLEMENTED(!out.is_complex() && dtype != at::kBool,
                               "\"arange\" not implemented for '", dtype, "'");
   const Tensor indices = iota(count, out.device());
+  if (dtype == at::kDouble)
+    return store(progression(indices, start.toDouble(), step.toDouble(), true), out);
   if (out.is_floating_point()) {
-    return store(progression(indices, start.toDouble(), step.toDouble(), dtype == at::kDouble),
+    // Counted from the element nearest to 0, which would otherwise be left with a rounding error.
+    const double stride = step.toDouble();
+    const double origin =
+        std::clamp(std::round(-start.toDouble() / stride), 0.0, static_cast<double>(count));
+    return store(progression(indices - static_cast<int64_t>(origin),
+                             start.toDouble() + origin * stride, stride, false),
                  out);
   }
   return store((step.equal(1) ? indices : indices * step.toLong()) + start.toLong(), out);
@@ -116,10 +128,34 @@ Tensor& eye_out(int64_t rows, int64_t columns, Tensor& out) {
 
 Tensor& square_eye_out(int64_t size, Tensor& out) { return eye_out(size, size, out); }
 
+/// PyTorch's composite would call a kernel that exists only for its own devices.
+Tensor kaiser_window(int64_t length, bool periodic, double beta, Dtype dtype, Layout layout,
+                     Device device, Flag) {
+  const at::ScalarType type = c10::dtype_or_default(dtype);
+  TORCH_CHECK(layout != at::kSparse, "kaiser_window is not implemented for sparse types");
+  TORCH_CHECK(at::isFloatingType(type), "kaiser_window expects floating point dtypes, got: ", type);
+  TORCH_CHECK(length >= 0,
+              "kaiser_window requires non-negative window_length, got window_length=", length);
+  const Tensor indices = iota(length, *device).to(type == at::kDouble ? type : at::kFloat);
+  if (length <= 1) return (indices + 1).to(type);
+  const double middle = static_cast<double>(periodic ? length : length - 1) / 2;
+  const Tensor arc = (1 - ((indices - middle) / middle).square()).abs().sqrt();
+  return ((arc * beta).i0() / std::cyl_bessel_i(0, std::abs(beta))).to(type);
+}
+
+Tensor usual_kaiser_window(int64_t length, bool periodic, Dtype dtype, Layout layout, Device device,
+                           Flag pinned) {
+  return kaiser_window(length, periodic, 12, dtype, layout, device, pinned);
+}
+
+Tensor periodic_kaiser_window(int64_t length, Dtype dtype, Layout layout, Device device,
+                              Flag pinned) {
+  return usual_kaiser_window(length, true, dtype, layout, device, pinned);
+}
+
 template <bool Lower>
-Tensor triangle_indices(int64_t rows, int64_t columns, int64_t offset,
-                        std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
-                        std::optional<at::Device> device, std::optional<bool> pinned) {
+Tensor triangle_indices(int64_t rows, int64_t columns, int64_t offset, Dtype dtype, Layout layout,
+                        Device device, Flag) {
   at::native::check_args(rows, columns, layout);
   const at::TensorOptions options =
       at::TensorOptions().device(device).dtype(dtype.value_or(at::kLong));
@@ -150,6 +186,9 @@ TORCH_LIBRARY_IMPL(aten, XLA, m) {
   m.impl("logspace.out", logspace_out);
   m.impl("eye.out", square_eye_out);
   m.impl("eye.m_out", eye_out);
+  m.impl("kaiser_window", periodic_kaiser_window);
+  m.impl("kaiser_window.periodic", usual_kaiser_window);
+  m.impl("kaiser_window.beta", kaiser_window);
   m.impl("tril_indices", triangle_indices<true>);
   m.impl("triu_indices", triangle_indices<false>);
 }

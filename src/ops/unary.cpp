@@ -67,12 +67,14 @@ constexpr Domain roundable = reals | wide_unsigned;
 
 constexpr UnaryOp unary_ops[] = {
     {"abs", numbers, abs},
+    {"abs_", reals, abs},
     {"neg", numbers, [](Value x) { return -x; }},
     {"sign", booleans | reals, signum},
     {"sgn", booleans | numbers, signum},
 
     {"_conj_physical", booleans | numbers, conj},
     {"conj_physical.out", booleans | numbers, conj},
+    {"conj_physical_", booleans | numbers, conj},
     {"reciprocal", as_inexact, [](Value x) { return 1 / x; }},
     {"sqrt", as_inexact, sqrt},
     {"rsqrt", as_inexact, rsqrt},
