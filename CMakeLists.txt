@@ -43,6 +43,19 @@ add_library(compiler OBJECT ${COMPILER_SOURCES})
 target_include_directories(compiler SYSTEM PRIVATE ${PLUGIN_DIR}/include)
 target_compile_options(compiler PRIVATE -O2)
 
+# The kernels' innermost loops are built for each instruction set, and one is chosen at run time.
+file(GLOB KERNEL_SOURCES CONFIGURE_DEPENDS src/kernels/*.cpp)
+add_library(kernels OBJECT ${KERNEL_SOURCES})
+target_compile_options(kernels PRIVATE -O2)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(INSTRUCTION_SETS avx2 avx512f)
+endif()
+foreach(name ${INSTRUCTION_SETS})
+  add_library(${name} OBJECT src/kernels/simd/routines.cpp)
+  target_compile_options(${name} PRIVATE -O3 -m${name} -mfma -ffp-contract=fast)
+  target_compile_definitions(${name} PRIVATE ROUTINES=${name}_routines)
+endforeach()
+
 sources_in(OP_SOURCES ops)
 add_library(ops OBJECT ${OP_SOURCES})
 target_compile_options(ops PRIVATE -O1)
@@ -66,7 +79,8 @@ endforeach()
 
 # `import torch` has loaded these libraries by the time the module is, so it needs no rpath.
 target_link_directories(_XLAC PRIVATE ${TORCH_DIR}/lib)
-target_link_libraries(_XLAC PRIVATE compiler ops device c10 torch_cpu torch_python ${CMAKE_DL_LIBS})
+target_link_libraries(_XLAC PRIVATE
+  compiler kernels ${INSTRUCTION_SETS} ops device c10 torch_cpu torch_python ${CMAKE_DL_LIBS})
 set_target_properties(_XLAC PROPERTIES SKIP_BUILD_RPATH ON)
 
 if(SKBUILD)

@@ -9,7 +9,8 @@ namespace {
 thread_local Builder* innermost = nullptr;
 }
 
-Builder::Builder() : outer_(std::exchange(innermost, this)) {}
+Builder::Builder(bool calls_kernels)
+    : outer_(std::exchange(innermost, this)), calls_kernels_(calls_kernels) {}
 Builder::~Builder() { innermost = outer_; }
 
 Builder& Builder::current() {

@@ -22,12 +22,14 @@ struct Module {
 /// Owns one program. While it lives, its thread's operations on Values append to it.
 class Builder {
  public:
-  Builder();
+  /// `calls_kernels` lets the program call src/kernels, which ties it to this process's CPU plugin.
+  explicit Builder(bool calls_kernels = false);
   ~Builder();
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
   static Builder& current();
+  bool calls_kernels() const { return calls_kernels_; }
 
   /// `attributes` are those of the argument of `main`.
   Value parameter(Type type, std::vector<Attribute> attributes = {});
@@ -48,6 +50,7 @@ class Builder {
   Instruction& store(Instruction instruction);
 
   Builder* outer_;
+  bool calls_kernels_;
   std::deque<Instruction> instructions_;
   std::vector<std::string> locations_;
   Region main_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "hlo/host_kernels.h"
+
 namespace lazuli::hlo {
 namespace {
 
@@ -42,6 +44,9 @@ Value dot(Value a, Value b, DotAxes axes, std::optional<DType> dtype) {
   const Shape shape =
       joined(pick(a.shape(), joined(axes.a_batch, a_free)), pick(b.shape(), b_free));
   if (a.empty() || b.empty()) return full(shape, 0, dtype.value_or(a.dtype()));
+  if (const Value result = dot_by_kernel(a, b, axes, shape); result.defined()) {
+    return cast(result, dtype.value_or(a.dtype()));
+  }
   absorb_transpose(a, axes.a_contracting, axes.a_batch);
   absorb_transpose(b, axes.b_contracting, axes.b_batch);
   const std::string numbers =

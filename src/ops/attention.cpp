@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "hlo/host_kernels.h"
+#include "kernels/attention.h"
 #include "lower/lowering.h"
 
 namespace lazuli::lower {
@@ -38,6 +40,15 @@ struct Block {
     return start.defined() ? within + cast(start, DType::s32) : within;
   }
 };
+
+/// The order in which kernels write the axes, and its own inverse.
+const Ints length_first{0, 2, 1, 3};
+
+Value placed(Value x, kernels::Strided<4>& view) {
+  const Placement placement = place(x, {3});
+  view = placement.strided<4>();
+  return placement.storage;
+}
 
 class Attention {
  public:
@@ -106,6 +117,21 @@ class Attention {
     return dot(x, grouped(per_query), {queries, queries, {0, 1}, {0, 1}});
   }
 
+  bool suits_kernels() const { return hlo::suits_kernels({query, key, value, mask_}); }
+
+  /// The plan for a kernel, and the operands that it describes.
+  std::pair<kernels::Attention, Values> for_kernel() const {
+    kernels::Attention plan{query.size(0), query.size(1), key.size(1),    query.size(2),
+                            key.size(2),   query.size(3), causal_ ? 1 : 0};
+    Values operands{placed(query, plan.query), placed(key, plan.key), placed(value, plan.value),
+                    scale_};
+    if (mask_.defined()) {
+      operands.push_back(
+          placed(broadcast_to(mask_, with_dim(query.shape(), 3, key.dim(length_axis))), plan.mask));
+    }
+    return {plan, operands};
+  }
+
   Value query, key, value;
 
  private:
@@ -131,12 +157,32 @@ Values attend(const Attention& attention, const Block& block) {
           squeeze(peak + log(total), {3})};
 }
 
+Values attend_on_host(const Attention& attention) {
+  const auto [plan, operands] = attention.for_kernel();
+  const Shape shape = pick(attention.query.shape(), length_first);
+  const Values results = call_kernel("attention", plan, operands, {shape, pick(shape, range(3))});
+  return {transpose(results[0], length_first), swap_axes(results[1], 1, 2)};
+}
+
+Values gradients_on_host(const Attention& attention, Value output, Value log_total, Value grad) {
+  auto [plan, operands] = attention.for_kernel();
+  operands = joined(
+      {placed(output, plan.output), swap_axes(widen(log_total), 1, 2), placed(grad, plan.grad)},
+      operands);
+  const Shape per_key = pick(attention.key.shape(), length_first);
+  Values grads = call_kernel("attention_gradients", plan, operands,
+                             {pick(grad.shape(), length_first), per_key, per_key});
+  for (Value& each : grads) each = transpose(each, length_first);
+  return grads;
+}
+
 Tensors flash_attention(const Tensor& query, Value key, Value value, double dropout, bool causal,
                         Value mask, Value scale) {
   const Attention attention(query, key, value, dropout, causal, mask, scale);
   const Value zeros = full_like(attention.query, 0);
   const Values results =
-      attention.block_length() == 0
+      attention.suits_kernels() ? attend_on_host(attention)
+      : attention.block_length() == 0
           ? attend(attention, {})
           : attention.for_each_block({zeros, take(zeros, 3, 0)}, [&](const Block& block, Value,
                                                                      const Values& wholes) {
@@ -166,7 +212,9 @@ Tensors flash_attention_backward(Value grad_output, Value query, Value key, Valu
                   attention.onto_keys(weights, block.of(grad))};
   };
   Values grads;
-  if (attention.block_length() == 0) {
+  if (attention.suits_kernels()) {
+    grads = gradients_on_host(attention, output, log_total, grad);
+  } else if (attention.block_length() == 0) {
     grads = gradients({}, weights_of({}));
   } else {
     const Value per_key = full_like(attention.key, 0);
@@ -182,7 +230,7 @@ Tensors flash_attention_backward(Value grad_output, Value query, Value key, Valu
   }
   Tensors results;
   for (const Value& each : grads) {
-    results.push_back(in_order(cast(each, query.dtype()), {0, 2, 1, 3}));
+    results.push_back(in_order(cast(each, query.dtype()), length_first));
   }
   return results;
 }

@@ -4,6 +4,8 @@
 // type.
 #include <algorithm>
 
+#include "hlo/host_kernels.h"
+#include "kernels/convolution.h"
 #include "ops/spatial.h"
 
 namespace lazuli::lower {
@@ -85,11 +87,43 @@ Window forward_window(const Geometry& geometry) {
   return {geometry.kernel, geometry.strides, geometry.padding, high, geometry.dilations};
 }
 
+/// `inputs` and `outputs` count the channels of all groups.
+kernels::Convolution plan_of(const Geometry& geometry, Dim batch, Dim inputs, Dim outputs) {
+  kernels::Convolution plan{batch.bound(), geometry.groups, inputs.fixed() / geometry.groups,
+                            outputs.fixed() / geometry.groups};
+  for (int64_t i = 0; i < geometry.rank(); ++i) {
+    plan.axes[i + 3 - geometry.rank()] = {geometry.input[i],   geometry.output[i],
+                                          geometry.kernel[i],  geometry.strides[i],
+                                          geometry.padding[i], geometry.dilations[i]};
+  }
+  return plan;
+}
+
+Value slide_on_host(std::string_view name, Value images, Value kernel, const Geometry& geometry,
+                    const Ints& positions, Dim channels) {
+  const int64_t rank = geometry.rank();
+  kernels::Convolution plan =
+      plan_of(geometry, images.dim(0), kernel.dim(-2) * geometry.groups, kernel.dim(-1));
+  const Placement weight = place(reshape(transpose(kernel, joined({rank + 1, rank}, range(rank))),
+                                         {kernel.dim(-1), kernel.dim(-2), plan.taps()}),
+                                 {0, 1, 2});
+  plan.weight = weight.strided<3>();
+  return call_kernel(name, plan, {widen(images), weight.storage},
+                     {joined(joined({images.dim(0)}, shape_of(positions)), {channels})})[0];
+}
+
 Value convolve(Value input, Value kernel, const Geometry& geometry) {
+  if (suits_kernels({input, kernel})) {
+    return slide_on_host("convolution", input, kernel, geometry, geometry.output, kernel.dim(-1));
+  }
   return slide_kernel(input, kernel, forward_window(geometry), geometry.output, geometry);
 }
 
 Value input_gradient(Value grad, Value kernel, const Geometry& geometry) {
+  if (suits_kernels({grad, kernel})) {
+    return slide_on_host("input_gradient", grad, kernel, geometry, geometry.input,
+                         kernel.dim(-2) * geometry.groups);
+  }
   const int64_t rank = geometry.rank();
   const Shape taps = shape_of(geometry.kernel);
   const int64_t ins = kernel.size(-2);
@@ -118,6 +152,12 @@ Value weight_gradient(Value input, Value grad, const Geometry& geometry) {
   input = widen(input);
   grad = widen(grad);
   const int64_t rank = geometry.rank();
+  if (suits_kernels({input, grad})) {
+    const kernels::Convolution plan = plan_of(geometry, input.dim(0), input.dim(-1), grad.dim(-1));
+    const Shape shape = joined({grad.dim(-1), plan.inputs}, shape_of(geometry.kernel));
+    return transpose(call_kernel("weight_gradient", plan, {input, grad}, {shape})[0],
+                     joined(range(2, rank + 2), {1, 0}));
+  }
   if (sums_shifts(input, geometry)) {
     input = repeat_each(input, rank + 1, grad.size(-1) / geometry.groups);
     Values rows = shifted_images(input, forward_window(geometry), geometry.output);

@@ -55,11 +55,16 @@ struct Attributes {
     int dtype;
     const int64_t* value;
   };
+  struct List {
+    int dtype;
+    size_t size;
+    const int64_t* values;
+  };
   Header header;
   int64_t count;
   const int* kinds;
   const Name* const* names;
-  const Scalar* const* items;
+  const void* const* items;
 };
 
 struct ErrorArgs {
@@ -69,11 +74,34 @@ struct ErrorArgs {
   int code;
 };
 
+struct DestroyErrorArgs {
+  Header header;
+  void* error;
+};
+
+struct ScheduleArgs {
+  Header header;
+  void* context;
+  void (*task)(void*);
+  void* data;
+};
+
+struct PoolSizeArgs {
+  Header header;
+  void* context;
+  int64_t* size;
+};
+
 struct Api {
   Header header;
   Version version;
   void* internal;
   void* (*create_error)(ErrorArgs*);
+  void* error_message;
+  void (*destroy_error)(DestroyErrorArgs*);
+  void* unused[8];  // handlers, streams, types, contexts, state and device memory
+  void* (*schedule)(ScheduleArgs*);
+  void* (*pool_size)(PoolSizeArgs*);
 };
 
 struct HandlerArgs {
@@ -118,6 +146,20 @@ FfiArray array_at(const abi::Arrays& arrays, size_t index) {
   return {array.data, {array.sizes, static_cast<size_t>(array.rank)}};
 }
 
+const void* find_attribute(const abi::Attributes& all, std::string_view name) {
+  for (int64_t i = 0; i < all.count; ++i) {
+    if (std::string_view(all.names[i]->data, all.names[i]->size) == name) return all.items[i];
+  }
+  bug(text("an FFI call lacks the attribute ", name));
+}
+
+bool succeeded(const abi::Api& api, void* error) {
+  if (error == nullptr) return true;
+  abi::DestroyErrorArgs args{{sizeof(abi::DestroyErrorArgs)}, error};
+  api.destroy_error(&args);
+  return false;
+}
+
 }  // namespace
 
 size_t FfiCall::operand_count() const { return frame_.operands.count; }
@@ -126,12 +168,25 @@ FfiArray FfiCall::operand(size_t index) const { return array_at(frame_.operands,
 FfiArray FfiCall::result(size_t index) const { return array_at(frame_.results, index); }
 
 int64_t FfiCall::attribute(std::string_view name) const {
-  const abi::Attributes& all = frame_.attributes;
-  for (int64_t i = 0; i < all.count; ++i) {
-    if (std::string_view(all.names[i]->data, all.names[i]->size) == name)
-      return *all.items[i]->value;
-  }
-  bug(text("an FFI call lacks the attribute ", name));
+  return *static_cast<const abi::Attributes::Scalar*>(find_attribute(frame_.attributes, name))
+              ->value;
+}
+
+std::span<const int64_t> FfiCall::integers(std::string_view name) const {
+  const auto* list =
+      static_cast<const abi::Attributes::List*>(find_attribute(frame_.attributes, name));
+  return {list->values, list->size};
+}
+
+int64_t FfiCall::pool_size() const {
+  int64_t size = 1;
+  abi::PoolSizeArgs args{{sizeof(abi::PoolSizeArgs)}, frame_.context, &size};
+  return succeeded(*frame_.api, frame_.api->pool_size(&args)) ? size : 1;
+}
+
+bool FfiCall::schedule(void (*task)(void*), void* data) const {
+  abi::ScheduleArgs args{{sizeof(abi::ScheduleArgs)}, frame_.context, task, data};
+  return succeeded(*frame_.api, frame_.api->schedule(&args));
 }
 
 void* dispatch(const CallFrame* frame, FfiFunction function) noexcept {

@@ -26,6 +26,12 @@ class FfiCall {
   FfiArray operand(size_t index) const;
   FfiArray result(size_t index) const;
   int64_t attribute(std::string_view name) const;
+  std::span<const int64_t> integers(std::string_view name) const;
+
+  /// XLA's pool for work within one instruction. The call may be running on it.
+  int64_t pool_size() const;
+  /// False if the pool will not run the task.
+  bool schedule(void (*task)(void*), void* data) const;
 
  private:
   const CallFrame& frame_;

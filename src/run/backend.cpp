@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "base/settings.h"
+#include "kernels/routines.h"
 #include "pjrt/ffi.h"
 #include "run/embedder.h"
 
@@ -67,6 +68,7 @@ Backend::Backend(Settings settings, const std::string& library_path, const pjrt:
       client(library_path, options),
       shares_host_memory(client.platform() == "cpu" && !this->settings.as_accelerator),
       can_call_host(shares_host_memory && pjrt::install_ffi_functions(client)),
+      can_call_kernels(can_call_host && kernels::available()),
       fingerprint(fingerprint_of(client, library_path)) {}
 
 bool Backend::started() { return instance != nullptr; }

@@ -41,6 +41,7 @@ class Backend {
   pjrt::Client client;
   bool shares_host_memory;
   bool can_call_host;
+  bool can_call_kernels;
   /// Covers all that a compiled program depends on beyond its text and flags.
   Hash fingerprint;
 

@@ -24,8 +24,8 @@ constexpr int node_shift = 32;
 
 class Generator {
  public:
-  Generator(const trace::Graph& graph, const std::vector<bool>& moving)
-      : graph_(graph), moving_(moving), values_(graph.value_count) {}
+  Generator(const trace::Graph& graph, const std::vector<bool>& moving, bool calls_kernels)
+      : graph_(graph), moving_(moving), builder_(calls_kernels), values_(graph.value_count) {}
 
   Source run() {
     follow_storages();
@@ -218,8 +218,8 @@ class Generator {
 
 }  // namespace
 
-Source generate(const trace::Graph& graph, const std::vector<bool>& moving) {
-  return Generator(graph, moving).run();
+Source generate(const trace::Graph& graph, const std::vector<bool>& moving, bool calls_kernels) {
+  return Generator(graph, moving, calls_kernels).run();
 }
 
 Literal number_in(const trace::Graph& graph, int64_t entry) {

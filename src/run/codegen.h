@@ -30,8 +30,9 @@ struct Source {
 };
 
 /// `moving` tells, for each operand of each node in turn, whether its offset is an input of the
-/// program; if it is empty, none is.
-Source generate(const trace::Graph& graph, const std::vector<bool>& moving = {});
+/// program; if it is empty, none is. Without `calls_kernels`, lowered ops are plain StableHLO.
+Source generate(const trace::Graph& graph, const std::vector<bool>& moving = {},
+                bool calls_kernels = false);
 
 /// The value that an entry of a NumberPack stands for in this graph.
 Literal number_in(const trace::Graph& graph, int64_t entry);

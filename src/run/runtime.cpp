@@ -149,7 +149,8 @@ bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan
   try {
     if (!compilation.valid()) {
       observer_.compiling(graph, plan, occasion);
-      compilation = start_compilation(plan.key, generate(graph, plan.moving));
+      compilation = start_compilation(
+          plan.key, generate(graph, plan.moving, Backend::get().can_call_kernels));
     } else if (is_ready(compilation)) {
       observer_.running(graph, plan, occasion);
       in_flight_.emplace(tape_, graph, compilation.get(), device_);

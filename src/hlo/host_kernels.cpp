@@ -1,0 +1,135 @@
+#include "hlo/host_kernels.h"
+
+#include "hlo/builder.h"
+
+namespace lazuli::hlo {
+namespace {
+
+Placement dense(Value x) {
+  Ints strides(x.rank(), 1);
+  for (int64_t i = x.rank() - 1; i > 0; --i) strides[i - 1] = strides[i] * x.dim(i).bound();
+  return {x, 0, strides};
+}
+
+/// The strides after a reshape, unless it merges axes that do not follow each other in memory.
+std::optional<Ints> reshaped_strides(const Ints& sizes, const Ints& strides, const Ints& shape) {
+  Ints result(shape.size());
+  int64_t next = std::ssize(sizes) - 1;
+  int64_t left = 1;  // elements of the old axes so far that no new axis has taken
+  int64_t stride = 1;
+  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+    for (; left % shape[axis] != 0; left *= sizes[next--]) {
+      if (left == 1) stride = strides[next];
+      if (sizes[next] != 1 && strides[next] != stride * left) return std::nullopt;
+    }
+    result[axis] = stride;
+    stride *= shape[axis];
+    left /= shape[axis];
+  }
+  return result;
+}
+
+Placement trace_back(Value x) {
+  const Instruction& source = x.instruction();
+  if (source.opcode == "stablehlo.transpose") {
+    Placement whole = trace_back(source.operands[0]);
+    whole.strides = pick(whole.strides, source.ints("permutation"));
+    return whole;
+  }
+  if (source.opcode == "stablehlo.reshape") {
+    const Placement whole = trace_back(source.operands[0]);
+    const auto strides =
+        reshaped_strides(bounds(source.operands[0].shape()), whole.strides, bounds(x.shape()));
+    return strides ? Placement{whole.storage, whole.offset, *strides} : dense(x);
+  }
+  if (source.opcode == "stablehlo.broadcast_in_dim") {
+    const Value small = source.operands[0];
+    const Placement whole = trace_back(small);
+    Ints strides(x.rank(), 0);
+    for (int64_t i = 0; i < small.rank(); ++i) {
+      if (small.dim(i) != 1) strides[source.ints("broadcast_dimensions")[i]] = whole.strides[i];
+    }
+    return {whole.storage, whole.offset, strides};
+  }
+  if (source.opcode == "stablehlo.slice") {
+    Placement whole = trace_back(source.operands[0]);
+    // XLA would compute only the slice of an array that nothing else reads.
+    if (whole.storage.instruction().opcode != opcode::argument &&
+        whole.storage.count().bound() > 8 * x.count().bound()) {
+      return dense(x);
+    }
+    for (int64_t i = 0; i < x.rank(); ++i) {
+      whole.offset += source.ints("start_indices")[i] * whole.strides[i];
+      whole.strides[i] *= source.ints("strides")[i];
+    }
+    return whole;
+  }
+  return dense(x);
+}
+
+int64_t count_along(Value x, const Ints& axes) { return product(bounds(pick(x.shape(), axes))); }
+
+/// As [outer, inner, rows, columns].
+Placement place_matrices(Value x, const Ints& batch, const Ints& rows, const Ints& columns) {
+  const int64_t inner = batch.empty() ? 1 : x.dim(batch.back()).bound();
+  const Shape shape{count_along(x, batch) / inner, inner, count_along(x, rows),
+                    count_along(x, columns)};
+  return place(reshape(transpose(x, joined(joined(batch, rows), columns)), shape), {2, 3});
+}
+
+}  // namespace
+
+bool suits_kernels(const Values& arrays) {
+  return Builder::current().calls_kernels() && std::ranges::all_of(arrays, [](Value x) {
+           return !x.defined() || (is_floating(x.dtype()) && x.dtype() != DType::f64 && !x.empty());
+         });
+}
+
+Placement place(Value x, const Ints& axes) {
+  Placement found = trace_back(x);
+  const auto is_long = [&](int64_t axis) { return x.dim(axis) != 1; };
+  const auto is_contiguous = [&](int64_t axis) {
+    return is_long(axis) && found.strides[axis] == 1;
+  };
+  if (std::ranges::any_of(axes, is_long) && std::ranges::none_of(axes, is_contiguous)) {
+    found = dense(x);
+  }
+  if (!is_long(x.rank() - 1)) found.strides.back() = 1;
+  found.storage = cast(found.storage, DType::f32);
+  return found;
+}
+
+Values call_kernel(std::string_view name, const Ints& plan, const Values& operands,
+                   std::vector<Type> results) {
+  return emit({.opcode = "stablehlo.custom_call",
+               .operands = operands,
+               .types = std::move(results),
+               .attributes = {{"call_target_name", mlir_string(text("lazuli_", name))},
+                              {"api_version", "4 : i32"},
+                              {"backend_config", text("{plan = array<i64: ", plan, ">}")}}});
+}
+
+Value dot_by_kernel(Value a, Value b, const DotAxes& axes, const Shape& shape) {
+  if (!suits_kernels({a, b})) return {};
+  const Ints a_free = other_axes(a.rank(), joined(axes.a_batch, axes.a_contracting));
+  const Ints b_free = other_axes(b.rank(), joined(axes.b_batch, axes.b_contracting));
+  const kernels::Sizes sizes{count_along(a, a_free), count_along(b, b_free),
+                             count_along(a, axes.a_contracting)};
+  // XLA fuses outer products and very small ones with their neighbours.
+  if (sizes.depth == 1 || sizes.rows * sizes.columns < 8 ||
+      sizes.rows * sizes.columns * sizes.depth < 256) {
+    return {};
+  }
+  if (sizes.columns == 1) {  // a row is the same in memory, and fills the vectors
+    return dot_by_kernel(b, a, {axes.b_contracting, axes.a_contracting, axes.b_batch, axes.a_batch},
+                         shape);
+  }
+  const Placement left = place_matrices(a, axes.a_batch, a_free, axes.a_contracting);
+  const Placement right = place_matrices(b, axes.b_batch, axes.b_contracting, b_free);
+  const int64_t inner = axes.a_batch.empty() ? 1 : a.dim(axes.a_batch.back()).bound();
+  const kernels::Product plan{count_along(a, axes.a_batch) / inner, inner, sizes, left.strided<4>(),
+                              right.strided<4>()};
+  return call_kernel("product", plan, {left.storage, right.storage}, {shape})[0];
+}
+
+}  // namespace lazuli::hlo

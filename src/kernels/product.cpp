@@ -1,0 +1,163 @@
+// A block of the right operand is packed to stay in the second-level cache, and strips of the left
+// one pass over it. Each element of the result is summed by one thread, in a fixed order.
+#include "kernels/product.h"
+
+#include <cstring>
+
+namespace lazuli::kernels {
+namespace {
+
+constexpr int64_t deepest_block = 384;
+constexpr int64_t rows_packed_at_once = 16 * strip_height;
+
+/// With so few rows, packing the right operand would take longer than the product.
+bool has_few_rows(Sizes sizes) { return sizes.rows <= 2 * strip_height; }
+
+Split column_blocks(Sizes sizes) {
+  const int64_t depth = Split::at_most(sizes.depth, deepest_block).longest();
+  return Split::at_most(sizes.columns, cached_floats() / depth, routines().panel_width);
+}
+
+/// Row `i` of `a` is row `i % strip_height` of the matrix `i / strip_height` strips further on.
+void multiply_strips(Matrix a, int64_t strip_stride, Panels b, Rows c, Sizes sizes,
+                     bool accumulate) {
+  const auto multiply_strip = routines().multiply;
+  const Segment whole{0, 0, sizes.depth};
+  Strip strip{.columns = sizes.columns,
+              .a_step = a.column_stride,
+              .b = b.data,
+              .b_step = b.step,
+              .panel_stride = b.panel_stride,
+              .segments = &whole,
+              .segment_count = 1,
+              .accumulate = accumulate};
+  for (int64_t row = 0; row < sizes.rows; row += strip_height, a.data += strip_stride) {
+    strip.rows = std::min<int64_t>(strip_height, sizes.rows - row);
+    for (int64_t i = 0; i < strip.rows; ++i) {
+      strip.a[i] = a.from(i, 0).data;
+      strip.c[i] = c.from(row + i, 0).data;
+    }
+    multiply_strip(strip);
+  }
+}
+
+void multiply_block(Matrix a, Panels b, Rows c, Sizes sizes, bool accumulate) {
+  constexpr int64_t nearby = 64;  // columns that are no further apart share the cache well
+  if (a.row_stride != 1 || a.column_stride <= nearby) {
+    return multiply_panels(a, b, c, sizes, accumulate);
+  }
+  PackedStrips strips(rows_packed_at_once, sizes.depth);
+  for (int64_t row = 0; row < sizes.rows; row += rows_packed_at_once) {
+    const int64_t rows = std::min(rows_packed_at_once, sizes.rows - row);
+    for (int64_t k = 0; k < sizes.depth; ++k) strips.set_column(k, a.from(row, k).data, rows);
+    strips.multiply(b, c.from(row, 0), {rows, sizes.columns, sizes.depth}, accumulate);
+  }
+}
+
+/// Reads `b` once and in place, so few rows at a time that the processor's prefetcher follows.
+void multiply_streaming(Matrix a, Matrix b, Rows c, Sizes sizes, bool accumulate) {
+  const int64_t at_once = b.row_stride <= 256 ? 64 : 8;
+  for (int64_t k = 0; k < sizes.depth; k += at_once) {
+    multiply_panels(a.from(0, k), {b.from(k, 0).data, b.row_stride, routines().panel_width}, c,
+                    {sizes.rows, sizes.columns, std::min(at_once, sizes.depth - k)},
+                    accumulate || k > 0);
+  }
+}
+
+}  // namespace
+
+Panels pack_panels(Matrix b, int64_t depth, int64_t columns, float* to) {
+  const Routines& simd = routines();
+  const int64_t width = std::min(simd.panel_width, round_up(columns, simd.lanes));
+  const int64_t at_once = b.column_stride == 1 ? 8 : depth;  // to read along the memory
+  for (int64_t k = 0; k < depth; k += at_once) {
+    for (int64_t j = 0; j < columns; j += width) {
+      simd.copy(b.from(k, j), {to + j * depth + k * width, width}, std::min(at_once, depth - k),
+                std::min(width, columns - j));
+    }
+  }
+  return {to, width, width * depth};
+}
+
+void multiply_panels(Matrix a, Panels b, Rows c, Sizes sizes, bool accumulate) {
+  multiply_strips(a, strip_height * a.row_stride, b, c, sizes, accumulate);
+}
+
+PackedStrips::PackedStrips(int64_t most_rows, int64_t most_depth)
+    : strip_stride_(odd_stride(most_depth * strip_height)),
+      memory_(divide_up(most_rows, strip_height) * strip_stride_) {}
+
+void PackedStrips::set_column(int64_t k, const float* elements, int64_t rows) {
+  float* to = memory_.data() + k * strip_height;
+  for (; rows >= strip_height; rows -= strip_height) {
+    std::memcpy(to, elements, strip_height * sizeof(float));
+    to += strip_stride_;
+    elements += strip_height;
+  }
+  for (int64_t i = 0; i < strip_height - 1; ++i) {
+    if (i < rows) to[i] = elements[i];
+  }
+}
+
+void PackedStrips::multiply(Panels b, Rows c, Sizes sizes, bool accumulate) const {
+  multiply_strips({memory_.data(), 1, strip_height}, strip_stride_, b, c, sizes, accumulate);
+}
+
+void multiply(Matrix a, Matrix b, Rows c, Sizes sizes, bool accumulate) {
+  const Routines& simd = routines();
+  const auto [rows, columns, depth] = sizes;
+  if (a.column_stride == 1 && b.row_stride == 1 && depth >= 2 * simd.lanes &&
+      (has_few_rows(sizes) || columns <= simd.lanes / 2)) {
+    return simd.dot_products(a, b, c, rows, columns, depth, accumulate);
+  }
+  if (b.column_stride == 1 && has_few_rows(sizes)) {
+    return multiply_streaming(a, b, c, sizes, accumulate);
+  }
+  const Split depths = Split::at_most(depth, deepest_block);
+  const Split blocks = column_blocks(sizes);
+  const Scratch packed(depths.longest() * round_up(blocks.longest(), simd.panel_width));
+  for (int64_t block = 0; block < blocks.count(); ++block) {
+    const Range j = blocks[block];
+    for (int64_t part = 0; part < depths.count(); ++part) {
+      const Range k = depths[part];
+      multiply_block(a.from(0, k.start),
+                     pack_panels(b.from(k.start, j.start), k.size, j.size, packed.data()),
+                     c.from(0, j.start), {rows, j.size, k.size}, accumulate || part > 0);
+    }
+  }
+}
+
+void make_tiles(Split& rows, Split& columns, int64_t copies, int64_t tasks) {
+  while (copies * rows.count() * columns.count() < tasks) {
+    const bool by_rows = !columns.can_refine() || rows.longest() > 2 * columns.longest();
+    Split& longer = by_rows ? rows : columns;
+    if (!longer.can_refine()) return;
+    longer = longer.refined();
+  }
+}
+
+void multiply(const Product& product, const float* a, const float* b, float* c, const Team& team) {
+  const Sizes sizes = product.sizes;
+  const int64_t batch = product.outer * product.inner;
+  const bool streams = has_few_rows(sizes);
+  const int64_t work = batch * std::max<int64_t>(sizes.rows, 16) *
+                       std::max<int64_t>(sizes.columns, 16) * sizes.depth;
+  const int64_t tasks = team.tasks_for(work, streams ? 1 : 4);
+  Split rows(sizes.rows, 1, streams ? sizes.rows : strip_height);
+  Split columns(sizes.columns, 1, routines().panel_width);
+  make_tiles(rows, columns, batch, tasks);
+  const int64_t tiles = rows.count() * columns.count();
+  team.share(batch * tiles, work, [&](int64_t tile) {
+    const int64_t index = tile / tiles;
+    const int64_t outer = index / product.inner;
+    const int64_t inner = index % product.inner;
+    const Range i = rows[tile % tiles / columns.count()];
+    const Range j = columns[tile % columns.count()];
+    multiply(matrix_at(a, product.a, outer, inner).from(i.start, 0),
+             matrix_at(b, product.b, outer, inner).from(0, j.start),
+             Rows{c, sizes.columns}.from(index * sizes.rows + i.start, j.start),
+             {i.size, j.size, sizes.depth});
+  });
+}
+
+}  // namespace lazuli::kernels

@@ -1,0 +1,65 @@
+// Matrix products.
+#pragma once
+
+#include <array>
+
+#include "kernels/routines.h"
+#include "kernels/work.h"
+
+namespace lazuli::kernels {
+
+/// Elements of an array, as a view with `Rank` axes picks them.
+template <size_t Rank>
+struct Strided {
+  int64_t offset = 0;
+  std::array<int64_t, Rank> strides{};
+};
+
+inline Matrix matrix_at(const float* data, const Strided<4>& view, int64_t outer, int64_t inner) {
+  return {data + view.offset + outer * view.strides[0] + inner * view.strides[1], view.strides[2],
+          view.strides[3]};
+}
+
+struct Sizes {
+  int64_t rows = 0, columns = 0, depth = 0;
+};
+
+/// [outer, inner, rows, depth] times [outer, inner, depth, columns]. The result is dense.
+struct Product {
+  int64_t outer = 1, inner = 1;
+  Sizes sizes;
+  Strided<4> a, b;
+};
+
+void multiply(const Product& product, const float* a, const float* b, float* c, const Team& team);
+
+/// `c = a b`, or `c += a b`, on this thread. No size is 0.
+void multiply(Matrix a, Matrix b, Rows c, Sizes sizes, bool accumulate = false);
+
+/// A right operand, as `Routines::multiply` reads it.
+struct Panels {
+  const float* data = nullptr;
+  int64_t step = 0, panel_stride = 0;
+};
+
+/// Copies `b` to `to`, which holds `depth` rows of `columns` rounded up to whole panels.
+Panels pack_panels(Matrix b, int64_t depth, int64_t columns, float* to);
+/// Like `multiply`, for an `a` that is best read in place.
+void multiply_panels(Matrix a, Panels b, Rows c, Sizes sizes, bool accumulate);
+
+/// A left operand that comes column by column, in the order that `Routines::multiply` reads it.
+class PackedStrips {
+ public:
+  PackedStrips(int64_t most_rows, int64_t most_depth);
+  void set_column(int64_t k, const float* elements, int64_t rows);
+  void multiply(Panels b, Rows c, Sizes sizes, bool accumulate) const;
+
+ private:
+  int64_t strip_stride_;
+  Scratch memory_;
+};
+
+/// Refines the splits of a result's rows and columns until `copies` of it make about `tasks` tiles.
+void make_tiles(Split& rows, Split& columns, int64_t copies, int64_t tasks);
+
+}  // namespace lazuli::kernels

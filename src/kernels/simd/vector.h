@@ -1,0 +1,112 @@
+// The vector of the instruction set that this file is built for.
+//
+// All code in this folder has internal linkage and calls no inline function from outside it: the
+// linker keeps one copy of such a function, and might keep the one that other processors cannot
+// run.
+#pragma once
+
+#include <immintrin.h>
+
+#include "kernels/routines.h"
+
+namespace lazuli::kernels {
+namespace {
+
+#ifdef __AVX512F__
+constexpr int lanes = 16;
+constexpr int panel_vectors = 4;  // with `strip_height`, as many sums as the registers hold
+#else
+constexpr int lanes = 8;
+constexpr int panel_vectors = 2;
+#endif
+
+using Vector = float __attribute__((vector_size(4 * lanes)));
+using Integers = int32_t __attribute__((vector_size(4 * lanes)));
+
+inline Vector splat(float x) { return x - Vector{}; }
+
+inline Integers lane_numbers() {
+  Integers numbers{};
+  for (int i = 0; i < lanes; ++i) numbers[i] = i;
+  return numbers;
+}
+
+/// Reads and writes whole vectors.
+struct Whole {
+  Vector load(const float* from) const {
+    Vector x;
+    __builtin_memcpy(&x, from, sizeof x);
+    return x;
+  }
+  void store(float* to, Vector x) const { __builtin_memcpy(to, &x, sizeof x); }
+  Vector keep(Vector x, float otherwise) const { return x; }
+};
+
+/// Reads and writes the first `count` lanes. The others read as 0.
+struct Part {
+  int count;
+
+  Integers mask() const { return lane_numbers() < count; }
+  Vector keep(Vector x, float otherwise) const { return mask() ? x : splat(otherwise); }
+#ifdef __AVX512F__
+  Vector load(const float* from) const { return _mm512_maskz_loadu_ps((1U << count) - 1, from); }
+  void store(float* to, Vector x) const { _mm512_mask_storeu_ps(to, (1U << count) - 1, x); }
+#else
+  Vector load(const float* from) const { return _mm256_maskload_ps(from, (__m256i)mask()); }
+  void store(float* to, Vector x) const { _mm256_maskstore_ps(to, (__m256i)mask(), x); }
+#endif
+};
+
+inline Vector load(const float* from) { return Whole().load(from); }
+inline void store(float* to, Vector x) { Whole().store(to, x); }
+
+/// Calls `visit(position, Whole or Part)` along `count` elements.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_vector(int64_t count, const Visit& visit) {
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) visit(i, Whole());
+  if (i < count) visit(i, Part{static_cast<int>(count - i)});
+}
+
+template <int Number>
+struct Constant {
+  static constexpr int value = Number;
+};
+
+/// Calls `visit(Constant<number>())`, for a number from 1 to `Most`.
+template <int Most, class Visit>
+[[gnu::always_inline]] inline void with_constant(int64_t number, const Visit& visit) {
+  if constexpr (Most > 1) {
+    if (number < Most) return with_constant<Most - 1>(number, visit);
+  }
+  visit(Constant<Most>());
+}
+
+inline float total(Vector x) {
+  using Four = float __attribute__((vector_size(16)));
+  Four parts[lanes / 4];
+  __builtin_memcpy(parts, &x, sizeof x);
+  for (int i = 1; i < lanes / 4; ++i) parts[0] += parts[i];
+  return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
+}
+
+/// Within 2 ulp from -87 to 88. It is 0 below that range, and stays at its last value above.
+inline Vector exp(Vector x) {
+  constexpr float rounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
+  const Vector bounded = x > 88.0F ? splat(88) : x;
+  const Vector shifted = bounded * 1.44269504F + rounder;
+  const Vector twos = shifted - rounder;
+  const Vector rest = (bounded - twos * 0.693359375F) + twos * 2.12194440e-4F;
+  Vector series = rest * (1.0F / 5040) + 1.0F / 720;
+  series = series * rest + 1.0F / 120;
+  series = series * rest + 1.0F / 24;
+  series = series * rest + 1.0F / 6;
+  series = series * rest + 0.5F;
+  series = series * rest + 1.0F;
+  series = series * rest + 1.0F;
+  const auto power = (Vector)(((Integers)shifted + 127) << 23);
+  return x < -87.0F ? Vector{} : series * power;
+}
+
+}  // namespace
+}  // namespace lazuli::kernels

@@ -1,0 +1,127 @@
+"""The kernels that programs on the CPU plugin call, over shapes that end inside their tiles."""
+
+import itertools
+import random
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import torch_xla
+from tests.support import on_host, script_result
+
+
+def agree(cases, tolerance=1e-5):
+    """Each `function(*tensors)` and its gradients are as in doubles on the CPU, in one graph."""
+
+    def run(device, dtype):
+        results = []
+        for function, tensors in cases:
+            leaves = [x.to(device, dtype).requires_grad_() for x in tensors]
+            output = function(*leaves)
+            grad = torch.randn(output.shape, generator=torch.Generator().manual_seed(0))
+            results.append([output, *torch.autograd.grad(output, leaves, grad.to(device, dtype))])
+        return results
+
+    results = run("xla", torch.float32)
+    torch_xla.sync()
+    for number, pairs in enumerate(map(zip, on_host(results), run("cpu", torch.float64))):
+        for got, want in pairs:
+            error = (got - want).abs().max() / want.abs().max().clamp(min=1)
+            assert error <= tolerance, (number, [x.shape for x in cases[number][1]])
+
+
+def test_products_in_every_transposition():
+    sizes = [(1, 67, 130), (70, 1, 33), (5, 3, 401), (13, 17, 9), (103, 81, 390), (8, 700, 300)]
+    cases = []
+    for (m, n, k), flip_a, flip_b in itertools.product(sizes, [False, True], [False, True]):
+        a = torch.randn(k, m).T if flip_a else torch.randn(m, k)
+        b = torch.randn(n, k).T if flip_b else torch.randn(k, n)
+        cases.append((torch.mm, [a, b]))
+    agree(cases)
+
+
+def test_products_read_views_in_place():
+    x, y = torch.randn(3, 20, 4, 18), torch.randn(3, 18, 23)
+    functions = [
+        lambda x, y: x[:, 1:, 2] @ y[:, :, 3:],
+        lambda x, y: x[:, ::2, 0, ::3] @ y[:, ::3, ::2],
+        lambda x, y: x.transpose(1, 2) @ y[1],
+        lambda x, y: x.permute(2, 0, 1, 3) @ y,
+        lambda x, y: x[0, :1, 0].expand(9, 18) @ y[2, :, :1].expand(18, 30),
+        lambda x, y: torch.addbmm(y[0, 0], x[:, :, 1], y),
+    ]
+    agree([(function, [x, y]) for function in functions])
+
+
+def random_convolution(draw):
+    rank, groups = draw.choice([1, 2, 2, 3]), draw.choice([1, 1, 2, 19])
+    inputs, outputs = (1, 1) if groups == 19 else draw.choices([1, 3, 17, 70], k=2)
+    taps, stride, dilation = (draw.choices(range(1, most + 1), k=rank) for most in (4, 3, 2))
+    padding = draw.choices(range(4), k=rank)
+    image = [draw.randint(7, 10) for _ in range(rank)]
+    transposed = draw.random() < 0.3
+    channels = [inputs * groups, outputs] if transposed else [outputs * groups, inputs]
+    weight = torch.randn(*channels, *taps)
+    if rank == 2 and draw.random() < 0.5:
+        weight = weight.contiguous(memory_format=torch.channels_last)
+    return (
+        lambda x, w: torch.convolution(
+            x, w, None, stride, padding, dilation, transposed, [0] * rank, groups
+        ),
+        [torch.randn(draw.randint(1, 3), inputs * groups, *image), weight],
+    )
+
+
+def test_convolutions():
+    draw = random.Random(0)
+    agree([random_convolution(draw) for _ in range(24)])
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention(causal):
+    cases = []
+    for heads, queries, keys, features in [(4, 1, 300, 16), (2, 101, 37, 9), (4, 270, 530, 20)]:
+        mask = None
+        if not causal:
+            mask = torch.rand(2, 1, queries, keys) < 0.7
+            mask[0, :, :, : keys * 3 // 4] = False  # a whole block of keys is hidden
+            mask[1, :, 0] = False
+
+        def attend(q, kv, mask=mask):
+            k, v = kv.transpose(1, 2).chunk(2, dim=3)
+            mask = None if mask is None else mask.to(q.device)
+            return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, enable_gqa=True)
+
+        tensors = [torch.randn(2, heads, queries, features), torch.randn(2, keys, 2, 2 * features)]
+        cases.append((attend, tensors))
+    agree(cases)
+
+
+def test_results_repeat_exactly():
+    x = torch.randn(8, 24, 30, 30, device="xla")
+    weight = torch.randn(40, 24, 3, 3, device="xla", requires_grad=True)
+    grads = [
+        torch.autograd.grad(F.conv2d(x, weight).square().sum(), weight)[0].cpu() for _ in "abc"
+    ]
+    assert grads[0].equal(grads[1]) and grads[0].equal(grads[2])
+
+
+def test_program_text_is_plain_stablehlo():
+    x = torch.randn(64, 64, device="xla")
+    text = torch_xla._XLAC._get_xla_tensors_hlo([x @ x])
+    assert "dot" in text and "custom" not in text
+
+
+def test_kernels_can_be_turned_off(tmp_path):
+    program = """
+        import torch, torch_xla, torch.nn.functional as F
+        def run(device):
+            torch.manual_seed(0)
+            x, w = (torch.randn(4, 4, n, n).to(device).requires_grad_() for n in (12, 3))
+            y = F.batch_norm(F.conv2d(x, w, stride=2), None, None, training=True)
+            y = F.scaled_dot_product_attention(y, y @ y, y, is_causal=True)
+            return torch.cat([g.flatten() for g in torch.autograd.grad(y.square().sum(), [x, w])])
+        print((run("xla").cpu() - run("cpu")).abs().max().item())
+    """
+    assert script_result(program, tmp_path, XLA_CPU_KERNELS="none", XLA_TIER="compiled") < 1e-3
