@@ -84,8 +84,7 @@ Values eigh(Value a) {
   const Type values{real_type(a.dtype()), with_vectors(a, a.dim(-1))};
   if (a.empty()) return {full(values.shape, 0, values.dtype), a};
   // Lower triangle, sorted, the most Jacobi sweeps, and what may remain off the diagonal.
-  const auto* settings = values.dtype == DType::f32 ? "1,1,40,1e-7" : "1,1,40,1e-15";
-  const Values results = expanded_call("Eigh", {a}, {a.type(), values}, settings);
+  const Values results = expanded_call("Eigh", {a}, {a.type(), values}, "1,1,40,1e-7");
   return {results[1], results[0]};
 }
 

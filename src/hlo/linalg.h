@@ -25,6 +25,7 @@ Values householder_qr(Value a);
 Value householder_product(Value reflectors, Value scales);
 
 /// The ascending eigenvalues and the eigenvectors of a Hermitian matrix, from its lower triangle.
+/// They have about seven right digits, whatever the type.
 Values eigh(Value a);
 
 /// Over the last `count` axes, at most 3. The inverse divides by the number of elements.

@@ -1,7 +1,10 @@
 #include "hlo/reduction.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
+
+#include "hlo/control.h"
 
 #include "hlo/sinking.h"
 
@@ -23,19 +26,6 @@ std::vector<Type> types_with_shape(const Values& arrays, const Shape& shape) {
     types.push_back({array.dtype(), shape});
   }
   return types;
-}
-
-Values narrow_each(Values arrays, int64_t axis, int64_t start, int64_t length, int64_t step) {
-  for (Value& array : arrays) array = narrow(array, axis, start, length, step);
-  return arrays;
-}
-
-/// even[0], odd[0], even[1], ... along `axis`.
-Value interleave(Value even, Value odd, int64_t axis) {
-  const int64_t length = even.size(axis) + odd.size(axis);
-  const Value pairs =
-      stack({even, pad_axis(odd, 0, axis, 0, even.size(axis) - odd.size(axis))}, axis + 1);
-  return narrow(reshape(pairs, with_dim(even.shape(), axis, 2 * even.size(axis))), axis, 0, length);
 }
 
 }  // namespace
@@ -105,27 +95,37 @@ Value all(Value x, const Ints& axes, bool keep_dims) {
                 [](Value a, Value b) { return a & b; });
 }
 
-// Scans the pairs, then fills in the elements between them: linear work, logarithmic depth.
+// Each round joins every element with the one that lies twice as far back as in the round before.
+// That is more work than a tree of pairs, but one loop compiles in a fraction of the tree's time.
 Values scan(const Values& arrays, int64_t axis, const TupleCombiner& combine) {
   const int64_t length = arrays[0].size(axis);
   if (length < 2 || arrays[0].empty()) return arrays;
-  const int64_t pairs = length / 2;
-  const int64_t later_evens = (length - 1) / 2;
-  const Values odd =
-      scan(combine(narrow_each(arrays, axis, 0, pairs, 2), narrow_each(arrays, axis, 1, pairs, 2)),
-           axis, combine);
-  Values results = narrow_each(arrays, axis, 0, 1, 1);
-  if (later_evens > 0) {
-    const Values even = combine(narrow_each(odd, axis, 0, later_evens, 1),
-                                narrow_each(arrays, axis, 2, later_evens, 2));
-    for (size_t i = 0; i < results.size(); ++i) results[i] = concat({results[i], even[i]}, axis);
-  }
-  for (size_t i = 0; i < results.size(); ++i) results[i] = interleave(results[i], odd[i], axis);
-  return results;
+  const auto rounds = std::bit_width(static_cast<uint64_t>(length - 1));
+  return for_loop(rounds, arrays, [&](Value round, const Values& now) {
+    const Value distance = 1 << round;
+    Values starts(now[0].rank(), constant(0, DType::s64));
+    starts[axis] = length - distance;
+    Values earlier;
+    for (const Value& array : now) {
+      earlier.push_back(dynamic_slice(pad_axis(array, 0, axis, length, 0), starts, array.shape()));
+    }
+    const Value reaches = iota(now[0].shape(), axis) >= distance;
+    Values next = combine(earlier, now);
+    for (size_t i = 0; i < next.size(); ++i) next[i] = select(reaches, next[i], now[i]);
+    return next;
+  });
 }
 
 Value cumsum(Value x, int64_t axis) {
-  return scan({x}, axis, [](const Values& a, const Values& b) { return Values{a[0] + b[0]}; })[0];
+  const auto add = [](const Values& a, const Values& b) { return Values{a[0] + b[0]}; };
+  if (x.dim(axis).bound() <= 4096 || x.empty()) return scan({x}, axis, add)[0];
+  // XLA turns a window over the whole prefix into linear work, which repays compiling it.
+  const Ints ones(x.rank(), 1);
+  const Ints zeros(x.rank(), 0);
+  Window prefix{ones, ones, zeros, zeros};
+  prefix.sizes[axis] = x.size(axis);
+  prefix.low_padding[axis] = x.size(axis) - 1;
+  return reduce_window({x}, {constant(0, x.dtype())}, prefix, add)[0];
 }
 
 Values sort(const Values& arrays, int64_t axis,

@@ -21,11 +21,23 @@ Context& Context::current() {
 
 void check(Value ok, Raises raises, std::string message, const Values& details) {
   if (ok.empty()) return;
-  Check made{any(~ok, all_axes(ok)), {}, raises, std::move(message)};
+  // One reduction of all arrays together compiles to one kernel; each by itself would take several.
+  Values arrays{~ok};
+  Values identities{constant(false, DType::pred)};
   for (const Value& detail : details) {
-    const Value wide = cast(detail, DType::s64);
-    made.details.push_back(
-        wide.rank() == 0 ? wide : max(select(ok, lowest(DType::s64), wide), all_axes(ok)));
+    if (detail.rank() == 0) continue;
+    arrays.push_back(select(ok, lowest(DType::s64), cast(detail, DType::s64)));
+    identities.push_back(constant(lowest(DType::s64), DType::s64));
+  }
+  const Values found = reduce(arrays, identities, all_axes(ok), [](Values a, const Values& b) {
+    a[0] = a[0] | b[0];
+    for (size_t i = 1; i < a.size(); ++i) a[i] = maximum(a[i], b[i]);
+    return a;
+  });
+  Check made{found[0], {}, raises, std::move(message)};
+  auto next = found.begin() + 1;
+  for (const Value& detail : details) {
+    made.details.push_back(detail.rank() == 0 ? cast(detail, DType::s64) : *next++);
   }
   Context::current().checks.push_back(std::move(made));
 }

@@ -72,6 +72,7 @@ int64_t wrap_axis(int64_t dim, int64_t rank) {
 
 Ints reduction_axes(const std::optional<Ints>& dims, int64_t rank) {
   if (!dims || dims->empty()) return range(rank);
+  require(rank <= 64, "no more dims than PyTorch's set of dims can hold");
   Ints axes;
   for (const int64_t dim : *dims) axes.push_back(wrap_axis(dim, rank));
   std::ranges::sort(axes);

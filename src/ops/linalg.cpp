@@ -24,6 +24,11 @@ Tensor column_major(Value a) {
   return in_order(a, joined(range(a.rank() - 2), {a.rank() - 1, a.rank() - 2}));
 }
 
+/// XLA's factorisations keep up with LAPACK only on small matrices.
+void prefer_lapack_if_large(Value a) {
+  if (a.size(-1) > 32) prefer_host("a small matrix");
+}
+
 Value diagonal(Value a) { return sum(select(eq(rows(a), columns(a)), a, 0), {a.rank() - 1}); }
 
 /// One column after the other. Gives the factor as far as it exists, and the order of the first
@@ -44,6 +49,7 @@ Values cholesky_by_columns(Value a) {
 
 Tensors cholesky_with_info(Value self, bool upper, bool raises) {
   require(!raises, "errors that the caller checks");
+  prefer_lapack_if_large(self);
   const Value a = upper ? adjoint(self) : self;
   const Value factor = cholesky(a);
   const Value positive = real(diagonal(factor)) > 0;
@@ -83,16 +89,19 @@ Tensor cholesky_solve(Value b, Value factor, bool upper) {
 }
 
 Tensors geqrf(Value a) {
+  prefer_lapack_if_large(a);
   const Values packed = householder_qr(a);
   return {column_major(packed[0]), packed[1]};
 }
 
 Tensor orgqr(Value reflectors, Value scales) {
+  prefer_lapack_if_large(reflectors);
   return column_major(householder_product(reflectors, scales));
 }
 
 Tensors qr(Value a, const std::string& mode) {
   require(mode == "reduced" || mode == "complete" || mode == "r", "a known mode");
+  prefer_lapack_if_large(a);
   const Values packed = householder_qr(a);
   const int64_t last = a.rank() - 1;
   const int64_t inner = mode == "complete" ? a.size(-2) : std::min(a.size(-2), a.size(-1));
@@ -104,6 +113,9 @@ Tensors qr(Value a, const std::string& mode) {
 Tensors hermitian_eigen(Value a, const std::string& triangle, bool with_vectors) {
   const bool upper = triangle == "U" || triangle == "u";
   require(upper || triangle == "L" || triangle == "l", "a known triangle");
+  require(real_type(a.dtype()) == DType::f32, "single precision, which is all that XLA reaches");
+  prefer_lapack_if_large(a);
+  if (with_vectors) prefer_host("no eigenvectors, whose signs would differ between the tiers");
   const Values found = eigh(upper ? adjoint(a) : a);
   return {found[0], with_vectors ? column_major(found[1]) : Tensor(full({0}, 0, a.dtype()))};
 }

@@ -47,10 +47,21 @@ Values running_extreme(Value self, int64_t dim) {
   return {reshape(found[0], self.shape()), reshape(found[1], self.shape())};
 }
 
+/// What the `out=` form ends in.
+template <End end>
+Values write_running_extreme(Value self, Value values, Value positions, int64_t dim) {
+  require(values.type() == self.type() && positions.type() == Type{DType::s64, self.shape()},
+          "room for the results");
+  return running_extreme<end>(self, dim);
+}
+
 const Register registered{
     {"cumsum", running_sum},
     {"cumprod", running_product},
     {"logcumsumexp", logcumsumexp},
+    {"_logcumsumexp", logcumsumexp},
+    {"_cummax_helper", write_running_extreme<End::largest>},
+    {"_cummin_helper", write_running_extreme<End::smallest>},
     {"cummax", running_extreme<End::largest>},
     {"cummin", running_extreme<End::smallest>},
 };

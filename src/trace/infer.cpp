@@ -50,9 +50,10 @@ void note_write(Signature& signature, int32_t index, const lower::Tensor& conten
   signature.written_operands.push_back(index);
 }
 
-void infer_from_lowering(Signature& signature) {
+void infer_from_lowering(Signature& signature, bool can_call_host) {
   hlo::Builder builder;
   lower::Context context(carrier_type(signature.default_dtype));
+  context.can_call_host = can_call_host;
   hlo::Values operands;
   for (const Signature::Operand& operand : signature.operands) {
     operands.push_back(builder.parameter({operand.view.dtype, hlo::shape_of(operand.view.sizes)}));
@@ -82,10 +83,10 @@ void forget_results(Signature& signature) {
   signature.resizes.clear();
 }
 
-bool try_lowering(Signature& signature) {
+bool try_lowering(Signature& signature, bool can_call_host) {
   if (signature.op->lowering == nullptr) return false;
   try {
-    infer_from_lowering(signature);
+    infer_from_lowering(signature, can_call_host);
     return true;
   } catch (const std::exception& reason) {  // Declined, or an index past a list that is too short
     static const bool logs = log_level("lower") >= 5;
@@ -170,7 +171,7 @@ void summarise(Signature& signature) {
 
 Signature::Route choose_route(Signature& signature, const FirstCall& call) {
   const Op& op = *signature.op;
-  if (try_lowering(signature)) {
+  if (try_lowering(signature, call.can_call_host)) {
     if (!call.writes_overlap || try_kernel(signature, call)) return Signature::Route::lowered;
   } else if (op.built_in && op.has_static_results && call.can_call_host) {
     const std::optional<KernelRun> run = try_kernel(signature, call);
