@@ -40,6 +40,11 @@ def same_as_cpu(program, *, host_ops=(), **tolerances):
     assert set(met.executed_fallback_ops()) <= set(host_ops)
 
 
+def same_results(compute, *inputs, **options):
+    """As `same_as_cpu`, for a function of CPU tensors that are moved to each device."""
+    same_as_cpu(lambda device: compute(*(x.to(device) for x in inputs)), **options)
+
+
 def run_script(source, folder, *, succeeds=True, **variables):
     """Runs `source` as folder/program.py, with default settings apart from `variables`."""
     path = Path(folder, "program.py")

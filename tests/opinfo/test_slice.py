@@ -1,0 +1,19 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_a_seeded_slice_of_the_sweep():
+    # In a process of its own, as importing OpInfo freezes PyTorch's global flags.
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.opinfo", "--entries", "16"],
+        cwd=Path(__file__).parents[2],
+        env={**os.environ, "XLA_TIER": "compiled"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    lowered = sum(map(int, re.findall(r"(\d+) lowered", done.stdout)))
+    assert lowered >= 150, done.stdout
