@@ -9,7 +9,20 @@ import torch_xla
 import torch_xla.debug.metrics as met
 from tests.support import compilations
 
-NAMES = "Adadelta Adafactor Adagrad Adam AdamW Adamax ASGD NAdam RAdam RMSprop Rprop SGD".split()
+NAMES = [
+    "Adadelta",
+    "Adafactor",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "ASGD",
+    "NAdam",
+    "RAdam",
+    "RMSprop",
+    "Rprop",
+    "SGD",
+]
 PLAIN = [
     (name, {form: True} if form else {"foreach": False})
     for name in NAMES

@@ -122,7 +122,7 @@ def test_assert_async():
     x = torch.ones(2).to("xla")
     torch._assert_async(x[0])
     assert x.sum().item() == 2
-    with pytest.raises(RuntimeError, match="not {} positive"):
+    with pytest.raises(RuntimeError, match=r"not \{\} positive"):
         torch._assert_async(x[0] < 0, "not {} positive")
         x.sum().item()
 
@@ -132,7 +132,8 @@ def test_ranges_and_patterns():
         on = {"device": x.device}
         return {
             "integers": torch.arange(2**60, 2**60 - 9, -2, **on),
-            "tenths": torch.arange(-0.5, 0.45, 0.1, **on),
+            "tenths": torch.arange(0, 0.95, 0.1, **on),
+            "through zero": torch.arange(-0.4, 0.25, 0.1, **on),
             "bfloat16": torch.arange(600, dtype=torch.bfloat16, **on)[::100],
             "ends": torch.linspace(0.1, 0.7, 13, **on)[::12],
             "truncated": torch.linspace(-3.9, 20, 6, dtype=torch.int32, **on),

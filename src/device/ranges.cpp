@@ -57,7 +57,7 @@ Tensor& store_range(const Scalar& start, const Scalar& step, int64_t count, Tens
     const double origin =
         std::clamp(std::round(-start.toDouble() / stride), 0.0, static_cast<double>(count));
     return store(progression(indices - static_cast<int64_t>(origin),
-                             start.toDouble() + origin * stride, stride, false),
+                             std::fma(origin, stride, start.toDouble()), stride, false),
                  out);
   }
   return store((step.equal(1) ? indices : indices * step.toLong()) + start.toLong(), out);

@@ -144,7 +144,8 @@ Value airy(Value x) {
 
 Value spherical_j0(Value x) { return select(eq(x, 0), 1, select(is_infinite(x), 0, sin(x) / x)); }
 
-/// The CPU's J and Y have only seven right digits, so its doubles can come from it alone.
+/// The CPU's J, Y and Ai have only six or seven right digits, so its doubles can come from it
+/// alone.
 constexpr Domain as_single{Domain::of(DType::f32).types, true};
 
 constexpr UnaryOp unary_ops[] = {
@@ -162,7 +163,7 @@ constexpr UnaryOp unary_ops[] = {
     {"special_bessel_j1", as_single, bessel_j<1>},
     {"special_bessel_y0", as_single, bessel_y<0>},
     {"special_bessel_y1", as_single, bessel_y<1>},
-    {"special_airy_ai", as_wide_floats, airy},
+    {"special_airy_ai", as_single, airy},
     {"special_spherical_bessel_j0", as_wide_floats, spherical_j0},
 };
 

@@ -42,6 +42,14 @@ class Step {
     return reshape(cast(number, compute_type(lists_[0][i].dtype())), {});
   }
 
+  /// One-element tensors side by side, in the widest type that a parameter computes in.
+  Value vector(Values scalars) const {
+    DType dtype = DType::f32;
+    for (const Value& param : lists_[0]) dtype = promote_types(dtype, param.dtype());
+    for (Value& scalar : scalars) scalar = reshape(cast(scalar, dtype), {1});
+    return concat(scalars, 0);
+  }
+
   Values results() const {
     Values all;
     for (const Values& list : lists_) all = joined(std::move(all), list);
@@ -62,15 +70,21 @@ Values adam(const Values& params, const Values& grads, const Values& means, cons
   enum : uint8_t { param_list, grad_list, mean_list, square_list, peak_list };
   Step step({params, grads, means, squares, peaks}, maximize, grad_scale, found_inf);
   require(steps.size() == step.count(), "a step count for each parameter");
+  // Vectors with an entry for each parameter: scalars would each cost a kernel to compile.
+  const Value counts = step.vector(steps);
+  const auto correction = [&](Value fade) {
+    return -expm1(counts * log1p(-cast(fade, counts.dtype())));
+  };
+  const Value rates = reshape(cast(lr, counts.dtype()), {}) / correction(mean_fade);
+  const Value boosts = rsqrt(correction(square_fade));
   for (size_t i = 0; i < step.count(); ++i) {
     const auto scalar = [&](Value number) { return step.scalar(number, i); };
+    const auto own = [&](Value vector) { return scalar(take(vector, 0, static_cast<int64_t>(i))); };
     const auto average = [&](size_t list, Value news, Value fade) {
       const Value old = step.read(list, i);
       return step.write(list, i, old + scalar(fade) * (news - old));
     };
-    const auto correction = [&](Value fade) {
-      return -expm1(scalar(steps[i]) * log1p(-scalar(fade)));
-    };
+
     Value param = step.read(param_list, i);
     Value grad = step.gradient(i);
     if (decoupled) {
@@ -81,8 +95,8 @@ Values adam(const Values& params, const Values& grads, const Values& means, cons
     const Value mean = average(mean_list, grad, mean_fade);
     Value square = average(square_list, grad * grad, square_fade);
     if (amsgrad) square = step.write(peak_list, i, maximum(step.read(peak_list, i), square));
-    const Value spread = sqrt(square) * rsqrt(correction(square_fade)) + scalar(eps);
-    step.write(param_list, i, param - scalar(lr) / correction(mean_fade) * mean / spread);
+    const Value spread = sqrt(square) * own(boosts) + scalar(eps);
+    step.write(param_list, i, param - own(rates) * mean / spread);
   }
   return step.results();
 }

@@ -74,7 +74,8 @@ Value times_power_of_two(Value x, Value exponent) {
 }
 
 Tensor ldexp(const Tensor& self, const Tensor& exponent) {
-  require(!is_bool(exponent.dtype()), "an exponent that is a number");
+  require(!is_floating(self.dtype()) || !is_bool(exponent.dtype()),
+          "a number as a float's exponent");
   if (is_floating(self.dtype()) && is_integer(exponent.dtype())) {
     const Value scaled = cast(times_power_of_two(widen(self), exponent), self.dtype());
     return scaled.shape() == self.shape() ? preserving(scaled, self) : Tensor(scaled);
