@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "hlo/sinking.h"
+#include "hlo/updates.h"
 
 namespace lazuli::hlo {
 namespace {
@@ -155,6 +156,7 @@ Value dynamic_update_slice(Value x, Value update, const Values& starts) {
   require(update.dtype() == x.dtype(), "operands of one type");
   if (update.shape() == x.shape()) return update;
   if (update.empty()) return x;
+  if (const Value pasted = paste_by_kernel(x, update, starts); pasted.defined()) return pasted;
   return emit("stablehlo.dynamic_update_slice", joined({x, update}, starts), x.type());
 }
 

@@ -86,7 +86,8 @@ class Printer {
       if (instruction.opcode == opcode::number) {
         Ints& numbers = pack_for(value.dtype()).numbers;
         names_[instruction.id] = text(numbers.size());  // its place, until it is printed
-        numbers.push_back(instruction.index);
+        numbers = joined(std::move(numbers),
+                         value.rank() == 0 ? Ints{instruction.index} : instruction.ints("numbers"));
       }
     }
   }
@@ -135,10 +136,11 @@ class Printer {
     const DType dtype = number.types[0].dtype;
     const int64_t place = std::stoll(names_[number.id]);
     const std::string slice = text('%', next_name_++);
-    const std::string one = mlir_type({dtype, {1}});
+    const int64_t count = product(number.types[0].shape).bound();
+    const std::string vector = mlir_type({dtype, {count}});
     out_ += text("  ", slice, " = stablehlo.slice %numbers_", name(dtype), " [", place, ':',
-                 place + 1, "] : (", pack_type(pack_for(dtype)), ") -> ", one, '\n');
-    out_ += text("  ", give_name(number), " = stablehlo.reshape ", slice, " : (", one, ") -> ",
+                 place + count, "] : (", pack_type(pack_for(dtype)), ") -> ", vector, '\n');
+    out_ += text("  ", give_name(number), " = stablehlo.reshape ", slice, " : (", vector, ") -> ",
                  mlir_type(number.types[0]), '\n');
   }
 

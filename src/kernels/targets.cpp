@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "kernels/attention.h"
 #include "kernels/convolution.h"
+#include "kernels/formula.h"
+#include "kernels/paste.h"
 #include "pjrt/ffi.h"
 
 namespace lazuli::kernels {
@@ -60,7 +62,27 @@ void attention_backward(const Call& call) {
                       call.in(1), call.in(2), {call.out(0), call.out(1), call.out(2)}, call.team);
 }
 
+void formulas(const pjrt::FfiCall& frame) {
+  const Call call(frame);
+  std::vector<const float*> operands(frame.operand_count());
+  std::vector<float*> results(frame.result_count());
+  for (size_t i = 0; i < operands.size(); ++i) operands[i] = call.in(i);
+  for (size_t i = 0; i < results.size(); ++i) results[i] = call.out(i);
+  evaluate(frame.integers("plan"), operands.data(), results.data(), call.team);
+}
+
+// The plan is the size of an element, and then the starts.
+void paste_in_place(const pjrt::FfiCall& frame) {
+  const std::span<const int64_t> plan = frame.integers("plan");
+  const pjrt::FfiArray part = frame.operand(1);
+  const pjrt::FfiArray whole = frame.result(0);
+  paste(static_cast<const std::byte*>(part.data), part.sizes, static_cast<std::byte*>(whole.data),
+        whole.sizes, plan.subspan(1), plan[0], Call(frame).team);
+}
+
 const pjrt::FfiRegistration registered[] = {
+    pjrt::FfiTarget<formulas>("lazuli_formulas"),
+    pjrt::FfiTarget<paste_in_place>("lazuli_paste"),
     Target<binary<Product, multiply>>("lazuli_product"),
     Target<binary<Convolution, convolve>>("lazuli_convolution"),
     Target<binary<Convolution, input_gradient>>("lazuli_input_gradient"),

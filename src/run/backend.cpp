@@ -11,6 +11,7 @@
 #include "base/settings.h"
 #include "kernels/routines.h"
 #include "pjrt/ffi.h"
+#include "pjrt/recycling.h"
 #include "run/embedder.h"
 
 namespace lazuli::run {
@@ -43,6 +44,24 @@ Hash fingerprint_of(const pjrt::Client& client, const std::string& library_path)
   return hash;
 }
 
+/// Two options that cut the time and the memory of a compilation on the CPU. They are no flags of
+/// a single compilation: XLA reads them from the environment, once, while the client is made.
+class QuickCompilation {
+ public:
+  QuickCompilation() {
+    constexpr std::string_view ours =
+        "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_new_fusion_"
+        "emitters ";
+    setenv("XLA_FLAGS", text(ours, users_.value_or("")).c_str(), 1);
+  }
+  ~QuickCompilation() { users_ ? setenv("XLA_FLAGS", users_->c_str(), 1) : unsetenv("XLA_FLAGS"); }
+  QuickCompilation(const QuickCompilation&) = delete;
+  QuickCompilation& operator=(const QuickCompilation&) = delete;
+
+ private:
+  std::optional<std::string> users_ = text_setting("XLA_FLAGS");
+};
+
 }  // namespace
 
 Settings::Settings()
@@ -69,7 +88,9 @@ Backend::Backend(Settings settings, const std::string& library_path, const pjrt:
       shares_host_memory(client.platform() == "cpu" && !this->settings.as_accelerator),
       can_call_host(shares_host_memory && pjrt::install_ffi_functions(client)),
       can_call_kernels(can_call_host && kernels::available()),
-      fingerprint(fingerprint_of(client, library_path)) {}
+      fingerprint(fingerprint_of(client, library_path)) {
+  if (client.platform() == "cpu") pjrt::recycle_large_blocks(library_path);
+}
 
 bool Backend::started() { return instance != nullptr; }
 
@@ -86,6 +107,8 @@ const Backend& Backend::get() {
   const std::lock_guard lock(mutex);
   if (instance == nullptr) {
     setenv("TF_CPP_MIN_LOG_LEVEL", "3", 0);  // XLA's errors reach us as values; its log is noise
+    std::optional<QuickCompilation> quick;
+    if (plugin.options.contains("cpu_device_count")) quick.emplace();
     instance = new Backend(std::move(settings), plugin.library_path, plugin.options);
   }
   return *instance;

@@ -1,9 +1,11 @@
 #include "run/codegen.h"
 
 #include <limits>
+#include <map>
 #include <ranges>
 
 #include "hlo/movement.h"
+#include "hlo/updates.h"
 #include "run/backend.h"
 #include "run/host_call.h"
 #include "trace/op.h"
@@ -33,6 +35,12 @@ class Generator {
     for (; position_ < std::ssize(graph_.nodes); ++position_) emit_node(*graph_.nodes[position_]);
     Values results;
     for (const Cell* output : graph_.outputs) results.push_back(value_of(*output));
+    Values replaced(results.size());
+    for (const int64_t donated : interface_.donated) {
+      const Info& input = info(*graph_.inputs[donated]);
+      replaced[input.heir] = input.value;
+    }
+    results = gather_updates(std::move(results), replaced);
     interface_.report_length = static_cast<int32_t>(report_.size());
     if (!report_.empty()) results.push_back(stack(report_, 0));
     hlo::Module module = builder_.finish(results);
@@ -110,6 +118,7 @@ class Generator {
     const Value here =
         select(cast(flag, DType::pred), hlo::constant(position_, DType::s32), none_failed);
     first_failed_ = first_failed_.defined() ? minimum(first_failed_, here) : here;
+    guards_.clear();
   }
 
   /// Holds back a write to a storage that lasts, if a check has failed since that was born. A
@@ -119,8 +128,9 @@ class Generator {
     if (interface_.checks.empty() || !old.has_value()) return written;
     const Info& storage = info(old);
     if (storage.heir < 0 || interface_.checks.back().node < storage.born) return written;
-    return select(eq(first_failed_, none_failed) | (first_failed_ < storage.born), written,
-                  unwritten);
+    Value& guard = guards_[storage.born];
+    if (!guard.defined()) guard = eq(first_failed_, none_failed) | (first_failed_ < storage.born);
+    return select(guard, written, unwritten);
   }
 
   /// Returns the new tensors that are defined, and updates the storages that are written.
@@ -211,7 +221,8 @@ class Generator {
   std::vector<Info> values_;
   Interface interface_;
   Values report_;
-  Value first_failed_;  // the first node so far whose check failed
+  Value first_failed_;               // the first node so far whose check failed
+  std::map<int32_t, Value> guards_;  // by the birth of the storage
   int32_t position_ = 0;
   size_t operand_position_ = 0;
 };

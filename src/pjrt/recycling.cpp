@@ -1,0 +1,121 @@
+#include "pjrt/recycling.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <list>
+#include <map>
+#include <mutex>
+#include <span>
+#include <string_view>
+
+namespace lazuli::pjrt {
+namespace {
+
+constexpr size_t page = 4096;
+constexpr size_t huge_page = 2 << 20;
+constexpr size_t large = 128 << 10;
+
+/// The blocks are malloc's own, so one that is freed elsewhere does no harm.
+class Spares {
+ public:
+  static Spares& get() {
+    static Spares& spares = *new Spares;
+    return spares;
+  }
+
+  /// Null if none fits. As much is then given up, so that spares never raise the peak.
+  void* take(size_t size) {
+    const std::lock_guard lock(mutex_);
+    const auto fit = by_size_.lower_bound(size);
+    if (fit != by_size_.end() && fit->first <= size + size / 8) return remove(fit);
+    shrink_to(bytes_ - std::min(size, bytes_));
+    return nullptr;
+  }
+
+  void give(void* block, size_t size) {
+    const std::lock_guard lock(mutex_);
+    by_age_.push_back({block, size});
+    by_size_.emplace(size, std::prev(by_age_.end()));
+    bytes_ += size;
+    shrink_to(most_bytes_);
+  }
+
+ private:
+  struct Block {
+    void* start;
+    size_t size;
+  };
+  using BySize = std::multimap<size_t, std::list<Block>::iterator>;
+
+  void* remove(BySize::iterator entry) {
+    void* start = entry->second->start;
+    bytes_ -= entry->first;
+    by_age_.erase(entry->second);
+    by_size_.erase(entry);
+    return start;
+  }
+
+  void shrink_to(size_t bytes) {
+    // Blocks of one size are in the order of their age too.
+    while (bytes_ > bytes) std::free(remove(by_size_.lower_bound(by_age_.front().size)));
+  }
+
+  std::mutex mutex_;
+  std::list<Block> by_age_;
+  BySize by_size_;
+  size_t bytes_ = 0;
+  size_t most_bytes_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8;
+};
+
+int allocate(void** block, size_t alignment, size_t size) {
+  if (size < large || alignment > page) return posix_memalign(block, alignment, size);
+  *block = Spares::get().take(size);
+  if (*block != nullptr) return 0;
+  const int error = posix_memalign(block, page, size);
+  if (error == 0 && size >= 2 * huge_page) madvise(*block, size, MADV_HUGEPAGE);
+  return error;
+}
+
+void release(void* block) {
+  const size_t size =
+      reinterpret_cast<uintptr_t>(block) % page == 0 ? malloc_usable_size(block) : 0;
+  size >= large ? Spares::get().give(block, size) : std::free(block);
+}
+
+// NOLINTBEGIN(performance-no-int-to-ptr): ELF's tables hold addresses as integers
+void redirect_imports(const link_map& library) {
+  std::map<ElfW(Sxword), ElfW(Xword)> table;
+  for (const ElfW(Dyn)* entry = library.l_ld; entry->d_tag != DT_NULL; ++entry) {
+    table[entry->d_tag] = entry->d_un.d_val;
+  }
+  const bool is_read_only = table.contains(DT_BIND_NOW) || (table[DT_FLAGS] & DF_BIND_NOW) != 0 ||
+                            (table[DT_FLAGS_1] & DF_1_NOW) != 0;
+  if (is_read_only || table[DT_PLTREL] != DT_RELA || table[DT_JMPREL] < library.l_addr) return;
+  const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(table[DT_SYMTAB]);
+  const auto* names = reinterpret_cast<const char*>(table[DT_STRTAB]);
+  for (const ElfW(Rela) & entry : std::span(reinterpret_cast<const ElfW(Rela)*>(table[DT_JMPREL]),
+                                            table[DT_PLTRELSZ] / sizeof(ElfW(Rela)))) {
+    const std::string_view name = names + symbols[ELF64_R_SYM(entry.r_info)].st_name;
+    auto& slot = *reinterpret_cast<void**>(library.l_addr + entry.r_offset);
+    if (name == "posix_memalign") slot = reinterpret_cast<void*>(allocate);
+    if (name == "free") slot = reinterpret_cast<void*>(release);
+  }
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+}  // namespace
+
+void recycle_large_blocks(const std::string& library_path) {
+  void* handle = dlopen(library_path.c_str(), RTLD_NOW | RTLD_NOLOAD);
+  link_map* library = nullptr;
+  if (handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&library)) == 0)
+    redirect_imports(*library);
+}
+
+}  // namespace lazuli::pjrt

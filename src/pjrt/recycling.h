@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+namespace lazuli::pjrt {
+
+/// Lets the loaded CPU plugin reuse its large blocks of memory. It asks malloc for a program's
+/// temporaries at each launch, and malloc hands such blocks back to the system, so each step would
+/// fault them in again. PJRT takes no allocator, and malloc's own settings would reach the whole
+/// process, so this redirects two of that one library's imports. Where it cannot, nothing changes.
+void recycle_large_blocks(const std::string& library_path);
+
+}  // namespace lazuli::pjrt
