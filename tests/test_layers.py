@@ -198,3 +198,11 @@ def test_autocast_runs_an_lstm_in_low_precision():
         output, (hidden, memory) = layer.to("xla")(x.to("xla"))
     assert output.dtype == hidden.dtype == memory.dtype == torch.bfloat16
     torch.testing.assert_close(output.float().cpu(), want, rtol=0, atol=0.02)
+
+
+def test_large_reductions_run_in_stages():
+    def program(device):
+        x = torch.randn(10, 56, 96).to(device)
+        return x.sum((0, 1)), (x * x).sum(2), x.amax((1, 2)), (x > 4).any(), x.mean((0, 2))
+
+    same_as_cpu(program, **CLOSE)

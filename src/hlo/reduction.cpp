@@ -4,8 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "hlo/builder.h"
 #include "hlo/control.h"
-
 #include "hlo/sinking.h"
 
 namespace lazuli::hlo {
@@ -28,17 +28,51 @@ std::vector<Type> types_with_shape(const Values& arrays, const Shape& shape) {
   return types;
 }
 
-}  // namespace
-
-Values reduce(const Values& arrays, const Values& identities, const Ints& axes,
-              const TupleCombiner& combine) {
-  if (axes.empty()) return arrays;
+Values emit_reduce(const Values& arrays, const Values& identities, const Ints& axes,
+                   const TupleCombiner& combine) {
   const Shape shape = pick(arrays[0].shape(), other_axes(arrays[0].rank(), axes));
   return emit({.opcode = "stablehlo.reduce",
                .operands = joined(arrays, identities),
                .types = types_with_shape(arrays, shape),
                .attributes = {{"dimensions", axes}},
                .regions = {combining_region(identities, combine)}});
+}
+
+/// XLA's CPU compiler turns a long reduction into scalar loops over an operand that it has written
+/// out first. A short one fuses with what computes its operand, and vectorises across the axes
+/// inside it. So a large reduction over adjacent axes starts with a short one over a few rows.
+Values reduce_in_stages(const Values& arrays, const Values& identities, const Ints& axes,
+                        const TupleCombiner& combine) {
+  constexpr int64_t least_elements = 1 << 15;
+  constexpr int64_t longest_fused = 32;
+  constexpr int64_t vector_lanes = 16;
+  const Ints sizes = bounds(arrays[0].shape());
+  const int64_t first = axes.front();
+  const int64_t length = product(pick(sizes, axes));
+  if (!Builder::current().calls_kernels() || arrays.size() > 1 || length <= longest_fused ||
+      product(sizes) < least_elements || axes != range(first, axes.back() + 1)) {
+    return emit_reduce(arrays, identities, axes, combine);
+  }
+  const Ints inner = pick(sizes, range(axes.back() + 1, std::ssize(sizes)));
+  const int64_t lanes = product(inner) < vector_lanes ? vector_lanes : 1;
+  for (const int64_t rows : {8, 7, 6, 5, 4}) {
+    if (length % (rows * lanes) != 0) continue;
+    const Ints split{length / (rows * lanes), rows, lanes};
+    const Value x =
+        reshape(arrays[0], shape_of(joined(joined(pick(sizes, range(first)), split), inner)));
+    // Without the barrier, XLA would join the two stages again.
+    const Values partial = optimization_barrier(emit_reduce({x}, identities, {first + 1}, combine));
+    return emit_reduce(partial, identities, {first, first + 1}, combine);
+  }
+  return emit_reduce(arrays, identities, axes, combine);
+}
+
+}  // namespace
+
+Values reduce(const Values& arrays, const Values& identities, const Ints& axes,
+              const TupleCombiner& combine) {
+  if (axes.empty()) return arrays;
+  return reduce_in_stages(arrays, identities, axes, combine);
 }
 
 Value reduce(Value x, Literal identity, const Ints& axes, bool keep_dims, const Combiner& combine) {
