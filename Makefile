@@ -22,7 +22,7 @@ lint: $(VENV)/.lint $(VENV)/.test
 format: $(VENV)/.lint
 	$(BIN)/python tools/lint.py --fix
 
-bench: build
+bench: build $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 sweep: build $(VENV)/.test
@@ -45,7 +45,7 @@ $(VENV)/.build: pyproject.toml
 	$(BIN)/pip install --quiet --no-build-isolation -C wheel.cmake=false --editable '.[demo]'
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.build
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.build
 	$(BIN)/pip install --quiet --no-build-isolation -C wheel.cmake=false --editable '.[$*]'
 	touch $@
 

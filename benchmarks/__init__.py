@@ -1,0 +1,1 @@
+"""Whole training and inference steps, timed under eager PyTorch, Inductor and the xla device."""
