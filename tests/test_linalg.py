@@ -68,6 +68,20 @@ def test_factorisations_reach_double_precision():
     same_results(compute, randn(40, 24, dtype=torch.complex128), rtol=1e-11, atol=1e-11)
 
 
+def test_lu_takes_lapacks_pivots():
+    def compute(a):
+        singular = a[:3, :3] * torch.tensor([1, 0, 1], device=a.device)
+        return {
+            "wide": torch.linalg.lu_factor_ex(a[:3]),
+            "singular": torch.linalg.lu_factor_ex(singular),
+            "det": torch.ops.aten._linalg_det(a),
+            "slogdet": torch.ops.aten._linalg_slogdet(singular)[:2],
+            "solve": torch.ops.aten._linalg_solve_ex(a, a[0]),
+        }
+
+    same_results(compute, randn(5, 5, dtype=torch.float64))
+
+
 def test_lapack_keeps_what_it_does_better():
     def compute(a):
         return torch.linalg.eigh(a[:3, :3]), torch.linalg.cholesky_ex(a)

@@ -21,8 +21,8 @@ void run_composite(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 bool is_made_of_views(const c10::OperatorHandle& op) {
   static const std::set<std::string> others{"aten::as_strided_scatter", "aten::diag_embed",
                                             "aten::diagonal_scatter",   "aten::linalg_pinv",
-                                            "aten::narrow_copy",        "aten::select_backward",
-                                            "aten::select_scatter",     "aten::slice_scatter"};
+                                            "aten::select_backward",    "aten::select_scatter",
+                                            "aten::slice_scatter"};
   return op.hasKernelForDispatchKey(composite_key) &&
          (op.hasTag(at::Tag::view_copy) || others.contains(op.schema().name()));
 }

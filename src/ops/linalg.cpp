@@ -1,35 +1,10 @@
-// The factorisations and solvers that XLA has. LAPACK's other routines are host calls.
-#include "hlo/linalg.h"
-
+// The factorisations and solvers that XLA has.
 #include <algorithm>
 
-#include "lower/lowering.h"
+#include "ops/matrices.h"
 
 namespace lazuli::lower {
 namespace {
-
-Shape batch_of(Value matrices) {
-  require(matrices.rank() >= 2, "matrices");
-  return pick(matrices.shape(), range(matrices.rank() - 2));
-}
-
-Shape matrix_of(Value matrices) { return {matrices.dim(-2), matrices.dim(-1)}; }
-Value transposed(Value a) { return swap_axes(a, a.rank() - 2, a.rank() - 1); }
-Value adjoint(Value a) { return conj(transposed(a)); }
-Value rows(Value a) { return iota(matrix_of(a), 0); }
-Value columns(Value a) { return iota(matrix_of(a), 1); }
-
-/// As LAPACK leaves them.
-Tensor column_major(Value a) {
-  return in_order(a, joined(range(a.rank() - 2), {a.rank() - 1, a.rank() - 2}));
-}
-
-/// XLA's factorisations keep up with LAPACK only on small matrices.
-void prefer_lapack_if_large(Value a) {
-  if (a.size(-1) > 32) prefer_host("a small matrix");
-}
-
-Value diagonal(Value a) { return sum(select(eq(rows(a), columns(a)), a, 0), {a.rank() - 1}); }
 
 /// One column after the other. Gives the factor as far as it exists, and the order of the first
 /// leading minor that is not positive definite, or 0.
@@ -62,15 +37,6 @@ Tensors cholesky_with_info(Value self, bool upper, bool raises) {
   }
   const Value lower = select(rows(a) >= columns(a), results[0], 0);
   return {column_major(upper ? adjoint(lower) : lower), results[1]};
-}
-
-/// `a` with the batch axes that it and `b` broadcast to.
-Value batched_with(Value a, Value b) {
-  return broadcast_to(a, joined(broadcast_shapes(batch_of(a), batch_of(b)), matrix_of(a)));
-}
-
-Value solve(Value a, Value b, Triangular how) {
-  return triangular_solve(batched_with(a, b), batched_with(b, a), how);
 }
 
 Tensor solve_triangular(Value a, Value b, bool upper, bool left, bool unit_diagonal) {

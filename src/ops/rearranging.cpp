@@ -47,6 +47,14 @@ Tensor stack_tensors(Tensors tensors, int64_t dim) {
   return in_order(stack(parts, axis), order);
 }
 
+Value narrow_copy(Value self, int64_t dim, int64_t start, int64_t length) {
+  const int64_t axis = wrap_axis(dim, self.rank());
+  const int64_t size = self.size(axis);
+  const int64_t first = start < 0 ? start + size : start;
+  require(first >= 0 && length >= 0 && length <= size - first, "a slice inside");
+  return narrow(self, axis, first, length);
+}
+
 Tensor flip(const Tensor& self, const Ints& dims) {
   return preserving(reverse(self, dims.empty() ? dims : reduction_axes(dims, self.rank())), self);
 }
@@ -162,6 +170,7 @@ Value unfold_backward(Value grad, const Shape& shape, int64_t dim, int64_t size,
 const Register registered{
     {"cat", cat},
     {"stack", stack_tensors},
+    {"narrow_copy", narrow_copy},
     {"flip", flip},
     {"roll", roll},
     {"repeat", repeat},

@@ -7,10 +7,20 @@ EXCLUSIONS = [
     (".*", r"sparse\..*|to_sparse", "the device has no sparse tensors"),
     (".*", r"jiterator.*", "for CUDA only"),
     ("strided", "native_group_norm", "the CPU misreads a weight that is not contiguous"),
+    (
+        "reference",
+        "byte|char|short|int|long",
+        "C++ leaves open what NaN and floats out of range become as integers",
+    ),
+    (
+        "reference",
+        r"special\..*_polynomial_.*",
+        "the CPU's answer for a degree that is not finite comes from such a conversion",
+    ),
     ("refusals", "histc", "it takes integers, as on other accelerators"),
     (
         "nonfinite",
-        r"fft\..*|linalg\..*|.*_solve|geqrf|(var|std)_mean.*",
+        r"fft\..*|linalg\..*|.*_solve|geqrf|lu.*|logdet|(var|std)_mean.*",
         "how far an infinity spreads, and where it turns into NaN, depends on the algorithm",
     ),
 ]
