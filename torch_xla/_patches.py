@@ -100,7 +100,18 @@ def _deepcopy_sharing_storage(
     return copy
 
 
+def _compile_without_inductor(
+    original: _Function, backend: object, graph: Any, inputs: list[Any], **options: Any
+) -> Any:
+    """Inductor, the default of `torch.compile`, writes no code for our device."""
+    values = [*inputs, *(node.meta.get("example_value") for node in graph.graph.nodes)]
+    if any(isinstance(value, torch.Tensor) and value.is_xla for value in values):
+        return torch._dynamo.lookup_backend("openxla")(graph, inputs)
+    return original(backend, graph, inputs, **options)
+
+
 def apply() -> None:
+    _wrap("__call__", _compile_without_inductor, torch._TorchCompileInductorWrapper)
     _wrap("_engine_run_backward", _backward_on_this_thread, torch.autograd.graph, torch.autograd)
     _wrap("_seed_custom_device", _seed_too, torch.random)
     _wrap("_reduce_ex_internal", _reduce_with_storage, torch.Tensor)

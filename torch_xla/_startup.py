@@ -6,7 +6,7 @@ import threading
 
 import torch
 
-from torch_xla import _XLAC, _frameworks, _patches, _torch_module
+from torch_xla import _XLAC, _control_flow, _frameworks, _patches, _torch_module
 from torch_xla.debug import metrics
 from torch_xla.experimental import plugins
 
@@ -24,5 +24,6 @@ def install() -> None:
     _XLAC._xla_metrics_report = metrics.metrics_report
     torch._register_device_module("xla", _torch_module)
     _patches.apply()
+    _control_flow.install()
     _frameworks.install()
     atexit.register(_finish_launched_work)

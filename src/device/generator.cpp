@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "device/storage.h"
+#include "run/capture.h"
 #include "trace/kernel.h"
 
 namespace lazuli::device {
@@ -96,11 +97,13 @@ int64_t next_random_key(const std::optional<at::Generator>& generator, c10::Devi
   at::Generator source =
       generator && generator->defined() ? *generator : default_generator(device.index());
   const std::lock_guard lock(source.mutex());
-  if (source.device().is_cpu())
-    return static_cast<int64_t>(source.get<at::CPUGeneratorImpl>()->random64());
-  TORCH_CHECK(source.device().is_xla(), "Expected an 'xla' or 'cpu' generator, but found '",
-              source.device(), "'.");
-  return static_cast<int64_t>(source.get<Generator>()->next());
+  TORCH_CHECK(source.device().is_xla() || source.device().is_cpu(),
+              "Expected an 'xla' or 'cpu' generator, but found '", source.device(), "'.");
+  const auto key =
+      static_cast<int64_t>(source.device().is_cpu() ? source.get<at::CPUGeneratorImpl>()->random64()
+                                                    : source.get<Generator>()->next());
+  run::Capture::note_key(key, source);
+  return key;
 }
 
 void seed_all_devices(uint64_t seed) {

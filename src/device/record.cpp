@@ -8,9 +8,11 @@
 #include "device/immediate.h"
 #include "device/storage.h"
 #include "run/backend.h"
+#include "run/capture.h"
 #include "run/embedder.h"
 #include "run/runtime.h"
 #include "trace/infer.h"
+#include "trace/recording.h"
 
 namespace lazuli::device {
 
@@ -51,37 +53,6 @@ bool can_wait(const Signature& signature, const Call& call) {
          std::ranges::all_of(signature.preconditions, [&](const lower::Precondition& condition) {
            return condition.holds(call.numbers[condition.number]);
          });
-}
-
-/// Gives the storages that are written their new cells.
-std::unique_ptr<trace::Node> make_node(trace::SignaturePtr signature, Call& call,
-                                       run::Runtime& runtime, const run::Runtime::Lock& lock) {
-  auto node = std::make_unique<trace::Node>();
-  node->time = trace::tick();
-  node->thread = std::this_thread::get_id();
-  node->offsets = std::move(call.offsets);
-  node->numbers = std::move(call.numbers);
-  for (const trace::Slot* slot : call.slots) node->inputs.push_back(slot->cell);
-  for (const Signature::Write& write : signature->writes) {
-    trace::CellPtr& old = node->inputs[write.input];
-    if (write.replaces_all && old->state == Cell::State::failed) {
-      old = c10::make_intrusive<Cell>(old->layout, Cell::State::blank, node->time);
-    }
-  }
-  for (const trace::CellPtr& input : node->inputs) {
-    if (input->state == Cell::State::failed) runtime.raise(lock, *input);
-  }
-  for (const trace::LayoutPtr& layout : signature->results) {
-    node->results.push_back(
-        layout ? c10::make_intrusive<Cell>(layout, Cell::State::pending, node->time) : nullptr);
-  }
-  for (const Signature::Write& write : signature->writes) {
-    const Cell& old = *node->inputs[write.input];
-    call.slots[write.input]->cell = node->results.emplace_back(c10::make_intrusive<Cell>(
-        old.layout, Cell::State::pending, old.has_value() ? old.born : node->time));
-  }
-  node->signature = std::move(signature);
-  return node;
 }
 
 Returns returns_of(const trace::Node& node, std::span<c10::IValue> arguments,
@@ -147,6 +118,7 @@ Returns record(const trace::Op& op, std::span<c10::IValue> arguments) {
   trace::SignaturePtr signature = signature_of(call, runtime, lock);
   if (!can_wait(*signature, call)) {
     lock.unlock();
+    run::Capture::forbid(text("calls ", op.name, ", which has to run at once"));
     return run_immediately(*signature, call, arguments);
   }
   if (!signature->resizes.empty()) {
@@ -156,7 +128,14 @@ Returns record(const trace::Op& op, std::span<c10::IValue> arguments) {
     return record(op, arguments);
   }
   (signature->route == Signature::Route::lowered ? op.calls : op.host_calls)->add();
-  std::unique_ptr<trace::Node> node = make_node(std::move(signature), call, runtime, lock);
+  if (const Cell* failed = trace::failed_input(*signature, call.slots))
+    runtime.raise(lock, *failed);
+  if (run::Capture* capture = run::Capture::current()) {
+    for (const at::Tensor* operand : call.operands) capture->meet(operand->storage());
+  }
+  std::unique_ptr<trace::Node> node = trace::make_node(std::move(signature), call.slots);
+  node->offsets = std::move(call.offsets);
+  node->numbers = std::move(call.numbers);
   node->location = location;
   Returns returns = returns_of(*node, arguments, call.device);
   runtime.append(lock, std::move(node));

@@ -73,7 +73,8 @@ Settings::Settings()
       explain_file(text_setting("PT_XLA_DEBUG_FILE")),
       explain_frames(count_setting("PT_XLA_DEBUG_MAX_FRAME", 8)),
       locate_in_hlo(flag_setting("XLA_HLO_DEBUG")),
-      keep_locations(flag_setting("XLA_IR_DEBUG") || locate_in_hlo || explain_level > 0),
+      keep_locations(flag_setting("XLA_IR_DEBUG") || flag_setting("XLA_VERIFY") || locate_in_hlo ||
+                     explain_level > 0),
       log_graphs(log_level("tensor") >= 3 || log_level("xla_graph_executor") >= 3),
       dump_file(text_setting("XLA_SAVE_TENSORS_FILE")),
       dump_format(static_cast<DumpFormat>(

@@ -8,6 +8,7 @@
 #include "hlo/updates.h"
 #include "run/backend.h"
 #include "run/host_call.h"
+#include "run/inlining.h"
 #include "trace/op.h"
 
 namespace lazuli::run {
@@ -26,15 +27,13 @@ constexpr int node_shift = 32;
 
 class Generator {
  public:
-  Generator(const trace::Graph& graph, const std::vector<bool>& moving, bool calls_kernels)
-      : graph_(graph), moving_(moving), builder_(calls_kernels), values_(graph.value_count) {}
+  Generator(const trace::Graph& graph, const std::vector<bool>& moving)
+      : graph_(graph), moving_(moving), values_(graph.value_count) {}
 
   Source run() {
     follow_storages();
     declare_inputs();
-    for (; position_ < std::ssize(graph_.nodes); ++position_) emit_node(*graph_.nodes[position_]);
-    Values results;
-    for (const Cell* output : graph_.outputs) results.push_back(value_of(*output));
+    Values results = emit_nodes();
     Values replaced(results.size());
     for (const int64_t donated : interface_.donated) {
       const Info& input = info(*graph_.inputs[donated]);
@@ -46,6 +45,12 @@ class Generator {
     hlo::Module module = builder_.finish(results);
     interface_.packs = std::move(module.packs);
     return {std::move(module.text), std::move(interface_)};
+  }
+
+  Values run_inline(const Values& inputs, const Inlining& inlining) {
+    inlining_ = &inlining;
+    for (size_t i = 0; i < inputs.size(); ++i) info(*graph_.inputs[i]).value = inputs[i];
+    return emit_nodes();
   }
 
  private:
@@ -90,6 +95,8 @@ class Generator {
   }
 
   Value number(int64_t index, DType dtype, bool weak) {
+    if (inlining_ != nullptr)
+      return inlining_->number(*graph_.nodes[position_], index, dtype, weak);
     return builder_.number(int64_t{position_} << node_shift | index, dtype, weak);
   }
 
@@ -109,6 +116,9 @@ class Generator {
   }
 
   void report(CheckSite site, Value flag, const Values& details) {
+    if (inlining_ != nullptr)
+      return inlining_->checks.push_back({flag, details, site.raises, std::move(site.message)});
+    site.is_host_call = flag.dtype() == DType::s64;
     site.node = position_;
     site.position = static_cast<int32_t>(report_.size());
     site.detail_count = static_cast<int32_t>(details.size());
@@ -174,7 +184,7 @@ class Generator {
   Values emit_on_host(const Node& node, const std::vector<lower::Offset>& offsets,
                       Values& storages) {
     HostCall call = emit_host_call(node.signature, storages, offsets, numbers());
-    report({.is_host_call = true}, call.ticket, {});
+    report({}, call.ticket, {});
     for (const Signature::Write& write : std::views::reverse(node.signature->writes)) {
       storages[write.input] =
           guarded(*node.inputs[write.input], call.results.back(), storages[write.input]);
@@ -205,6 +215,13 @@ class Generator {
     }
   }
 
+  Values emit_nodes() {
+    for (; position_ < std::ssize(graph_.nodes); ++position_) emit_node(*graph_.nodes[position_]);
+    Values results;
+    for (const Cell* output : graph_.outputs) results.push_back(value_of(*output));
+    return results;
+  }
+
   void define(const Cell& cell, Value value, int32_t born) {
     if (value.type() != cell.layout->stored_type()) {
       bug(text(graph_.nodes[position_]->signature->op->name, " changed its result's type"));
@@ -217,7 +234,8 @@ class Generator {
 
   const trace::Graph& graph_;
   const std::vector<bool>& moving_;
-  hlo::Builder builder_;
+  const Inlining* inlining_ = nullptr;
+  hlo::Builder& builder_ = hlo::Builder::current();
   std::vector<Info> values_;
   Interface interface_;
   Values report_;
@@ -230,7 +248,12 @@ class Generator {
 }  // namespace
 
 Source generate(const trace::Graph& graph, const std::vector<bool>& moving, bool calls_kernels) {
-  return Generator(graph, moving, calls_kernels).run();
+  hlo::Builder builder(calls_kernels);
+  return Generator(graph, moving).run();
+}
+
+Values emit_graph(const trace::Graph& graph, const Values& inputs, const Inlining& inlining) {
+  return Generator(graph, {}).run_inline(inputs, inlining);
 }
 
 Literal number_in(const trace::Graph& graph, int64_t entry) {

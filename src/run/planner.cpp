@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "run/backend.h"
+#include "trace/function.h"
 
 namespace lazuli::run {
 namespace {
@@ -17,8 +18,10 @@ constexpr int64_t sightings_when_small = 200;
 bool is_large(const trace::Graph& graph) {
   if (graph.nodes.size() >= many_nodes) return true;
   int64_t bytes = 0;
-  for (const trace::Node* node : graph.nodes)
+  for (const trace::Node* node : graph.nodes) {
+    if (trace::calls_function(*node->signature)) return true;
     bytes += std::min(node->signature->bytes_moved, many_bytes);
+  }
   return bytes >= many_bytes;
 }
 

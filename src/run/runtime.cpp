@@ -1,9 +1,11 @@
 #include "run/runtime.h"
 
 #include "run/backend.h"
+#include "run/capture.h"
 #include "run/embedder.h"
 #include "run/interpreter.h"
 #include "run/memory.h"
+#include "run/verify.h"
 #include "trace/kernel.h"
 
 namespace lazuli::run {
@@ -69,11 +71,13 @@ void Runtime::add_signature(const Lock&, trace::SignaturePtr signature) {
 }
 
 void Runtime::make_room(Lock& lock) {
+  if (Capture::current() != nullptr) return;
   const std::optional<Cause> cause = steps_.cut_due(tape_);
   if (cause && !thread_mode().full_graph) cut(lock, {*cause});
 }
 
 void Runtime::append(Lock& lock, std::unique_ptr<trace::Node> node) {
+  if (Capture* capture = Capture::current()) return capture->add(std::move(node));
   steps_.recorded(*node);
   tape_.append(std::move(node));
   if (thread_mode().eager || Backend::get().settings.eager) cut(lock, {Cause::eager_mode});
@@ -184,6 +188,11 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
   steps_.was_cut(occasion.cause);
   const std::thread::id thread =
       occasion.cause == Cause::too_much_pending ? std::thread::id() : std::this_thread::get_id();
+  std::optional<Verification> verification;
+  if (Verification::wanted()) {
+    settle(lock);
+    verification.emplace(tape_.select(thread, wanted));
+  }
   std::pair<Hash, Compilation> awaited;
   while (!tape_.nodes().empty()) {
     settle(lock);
@@ -199,10 +208,15 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
     if (try_launch(lock, graph, plan, occasion, awaited)) break;
   }
   raise_unreported();
+  if (verification) {
+    const Unlocked unlocked(lock);
+    verification->run(device_);
+  }
   if (const std::optional<std::string> warning = observer_.take_warning()) TORCH_WARN(*warning);
 }
 
 std::optional<Hash> Runtime::sync(bool identify) {
+  Capture::forbid("calls sync()");
   Lock lock = this->lock();
   std::optional<Hash> identity;
   if (identify) {
@@ -221,6 +235,7 @@ void Runtime::wait() {
 }
 
 HostContents Runtime::read(trace::Slot& slot, const Occasion& occasion) {
+  Capture::forbid("reads a tensor's value");
   Lock lock = this->lock();
   const trace::CellPtr cell = slot.cell;
   settle(lock);
@@ -250,6 +265,7 @@ void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage co
 
 void Runtime::inspect(const std::vector<trace::Slot*>& slots,
                       const std::function<void(const trace::Graph&)>& look) {
+  Capture::forbid("looks at the pending graph");
   const Lock lock = this->lock();
   std::vector<Cell*> cells;
   for (const trace::Slot* slot : slots) {

@@ -1,0 +1,145 @@
+"""Turning a `torch.export` program into StableHLO that runs without the model's code."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from torch_xla import _XLAC
+from torch_xla._capture import NotCapturable
+from torch_xla._export import folder, structure, tracing
+from torch_xla._export.program import ERRORS, Program, type_of
+
+_Path = str | os.PathLike[str]
+
+
+@dataclass
+class StableHLOExportOptions:
+    """The arguments to trace with, in place of the examples that the program was exported with."""
+
+    override_tracing_arguments: tuple[Any, ...] | None = None
+    override_tracing_kwargs: dict[str, Any] | None = None
+
+
+def _copy_on(device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
+    """Laid out as the program expects, whatever the tensor's strides."""
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device=device).copy_(tensor)
+
+
+def _only_forward(method_name: str | None) -> None:
+    if method_name not in (None, "forward"):
+        raise ValueError(f"An exported model has only the method 'forward', not {method_name!r}.")
+
+
+class StableHLOGraphModule:
+    """An exported model. Call it like the original; its results are on `xla`, with no gradients."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._runner = _XLAC._StandaloneProgram(program.text)
+
+    def _inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+        found = structure.collect(self._program.args, args, "args")
+        found += structure.collect(self._program.kwargs, kwargs, "kwargs")
+        for (path, tensor), expected in zip(found, self._program.parameter_types, strict=False):
+            if type_of(tensor) != expected:
+                raise ValueError(
+                    f"The model was exported for {path} of {expected[0]} and shape "
+                    f"{list(expected[1])}, but got {tensor.dtype} and {list(tensor.shape)}."
+                )
+        return [tensor for _, tensor in found]
+
+    def _raise_reported(self, report: list[int]) -> None:
+        for check in self._program.checks:
+            (failed, *details), report = (
+                report[: 1 + check["details"]],
+                report[1 + check["details"] :],
+            )
+            if failed:
+                message = check["message"]
+                for detail in details:
+                    message = message.replace("{}", str(detail), 1)
+                raise ERRORS[check["raises"]](message)
+
+    @torch.no_grad()
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        program, inputs = self._program, self._inputs(args, kwargs)
+        device = torch.device("xla", _XLAC._current_device())
+        for name, weight in program.weights.items():
+            if weight.device != device:
+                program.weights[name] = _copy_on(device, weight)
+        parameters = [_copy_on(device, tensor) for tensor in inputs] + [*program.weights.values()]
+        if program.keys:
+            parameters.append(torch.randint(-(2**63), 2**63 - 1, (program.keys,), device=device))
+
+        results = self._runner.run(device.index, parameters, program.result_types)
+        if program.checks:
+            self._raise_reported(results.pop().tolist())
+        names = list(program.weights)
+        for place, contents in zip(program.writes, results[program.output_count :], strict=True):
+            if place < len(inputs):
+                inputs[place].copy_(contents)
+            else:
+                program.weights[names[place - len(inputs)]] = contents
+        return structure.build(program.outputs, results)
+
+    def evaluate(self, method_name: str, args: tuple[Any, ...]) -> Any:
+        _only_forward(method_name)
+        return self(*args)
+
+    def get_stablehlo_text(self, method_name: str | None = None) -> str:
+        _only_forward(method_name)
+        return self._program.text
+
+    def get_stablehlo_bytecode(self, method_name: str | None = None) -> bytes:
+        raise NotImplementedError(
+            "Writing MLIR bytecode needs MLIR, which this torch_xla does not link. Use "
+            "get_stablehlo_text(); `stablehlo-translate --serialize` turns that into bytecode."
+        )
+
+    def save(self, directory_path: _Path, options: StableHLOExportOptions | None = None) -> None:
+        """`options` is accepted for compatibility: all of them have had their effect by now."""
+        folder.write(self._program, directory_path)
+
+    @classmethod
+    def load(cls, directory_path: _Path) -> "StableHLOGraphModule":
+        """Raises ValueError if the folder is damaged, or of a newer version of the format."""
+        return cls(folder.read(directory_path))
+
+
+def exported_program_to_stablehlo(
+    exported_model: ExportedProgram, options: StableHLOExportOptions | None = None
+) -> StableHLOGraphModule:
+    """The result has a copy of the weights, and serves the shapes that it was traced with."""
+    if not isinstance(exported_model, ExportedProgram):
+        raise TypeError(
+            f"Expected what torch.export.export returns, but got a {type(exported_model).__name__}."
+        )
+    options = options or StableHLOExportOptions()
+    args, kwargs = options.override_tracing_arguments, options.override_tracing_kwargs
+    examples = None if args is None and kwargs is None else (args or (), kwargs or {})
+    try:
+        return StableHLOGraphModule(tracing.trace(exported_model, examples))
+    except NotCapturable as reason:
+        raise NotImplementedError(
+            f"The model cannot be exported to StableHLO, because it {reason}."
+        ) from None
+
+
+def save_as_stablehlo(
+    exported_model: ExportedProgram,
+    stablehlo_dir: _Path,
+    options: StableHLOExportOptions | None = None,
+) -> None:
+    exported_program_to_stablehlo(exported_model, options).save(stablehlo_dir)
+
+
+def save_torch_model_as_stablehlo(
+    torchmodel: torch.nn.Module,
+    args: tuple[Any, ...],
+    path: _Path,
+    options: StableHLOExportOptions | None = None,
+) -> None:
+    save_as_stablehlo(torch.export.export(torchmodel, args), path, options)
