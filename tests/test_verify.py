@@ -1,0 +1,65 @@
+"""XLA_VERIFY."""
+
+import ast
+import re
+
+from tests.support import run_script, script_result
+
+PROGRAM = """
+    import json
+    import torch, torch_xla
+    import torch_xla.debug.metrics as met
+    from torch import nn
+
+    def finding(program):
+        try:
+            kept = program()
+            torch_xla.sync()
+        except Exception as error:
+            return f"{type(error).__name__}: {error}"
+
+    def train():
+        layers = [nn.Embedding(9, 8), nn.TransformerEncoderLayer(8, 2, 16), nn.Linear(8, 9)]
+        model = nn.Sequential(*layers).to("xla")
+        ids = torch.randint(9, (4, 3)).to("xla")
+        nn.functional.cross_entropy(model(ids).flatten(0, 1), ids.flatten()).backward()
+        torch.optim.Adam(model.parameters()).step()
+        return model
+
+    def cancel():
+        x = torch.randn(4096).to("xla")
+        return (x - x.mean()).sum()
+
+    def flush(count):
+        global product
+        tiny = torch.full((count,), 1e-40).to("xla")
+        large = torch.ones(count).to("xla").exp()
+        product = (tiny * 1e30 + large).sin()  # the line
+        return product
+
+    def bad_index():
+        return torch.ones(2).to("xla")[torch.tensor([5]).to("xla")].cpu()
+
+    torch.manual_seed(0)
+    found = {"train": finding(train), "cancel": finding(cancel), "bad": finding(bad_index)}
+    found["verified"] = met.counter_value("VerifiedOp")
+    found["small"], found["large"] = finding(lambda: flush(2)), finding(lambda: flush(100))
+    found["afterwards"] = product[0].item()
+    print(json.dumps(found))
+"""
+
+
+def test_only_a_real_difference_is_named_with_its_line_and_a_program(tmp_path):
+    """XLA's CPU code takes subnormal numbers for zero, and PyTorch's does not."""
+    found = script_result(PROGRAM, tmp_path, XLA_VERIFY="1", TMPDIR=str(tmp_path))
+    assert found["train"] is None and found["cancel"] is None and found["verified"] > 100
+    assert found["bad"].startswith("IndexError: index 5")
+    line = next(i for i, text in enumerate(PROGRAM.splitlines(), 1) if "# the line" in text)
+    assert "the compiled aten::mul(f32[2])" in found["small"]
+    assert f"flush@{tmp_path / 'program.py'}:{line}." in found["small"]
+    assert abs(found["afterwards"] - 0.41078) < 1e-4
+
+    programs = [found[size].partition("shows it:")[2] for size in ("small", "large")]
+    printed = run_script("".join(programs), tmp_path).stdout
+    firsts = [ast.literal_eval(first) for first in re.findall(r"tensor\(\[([^,]+),", printed)]
+    assert [round(first * 1e10, 3) for first in firsts] == [1, 0, 1, 0]
