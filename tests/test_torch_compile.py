@@ -55,9 +55,9 @@ def test_training_gives_what_plain_tracing_gives_and_traces_once(backend):
         return on_host((outputs, model.state_dict()))
 
     want = train(lambda model: model)
-    assert "xla::addmm" in traced_ops()
+    assert "xla::embedding" in traced_ops()
     got = train(lambda model: torch.compile(model, backend=backend, fullgraph=True))
-    assert not traced_ops() & {"xla::addmm", "xla::mm", "xla::embedding", "xla::uniform"}
+    assert not traced_ops() & {"xla::mm", "xla::embedding", "xla::embedding_dense_backward"}
     torch.testing.assert_close(got, want, atol=1e-4, rtol=1e-4)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from torch_xla import _XLAC
 
@@ -47,10 +48,12 @@ def is_plain(value: object) -> bool:
 
 def is_watched() -> bool:
     """Whether something has to see each op, which it would not in a captured function."""
-    return (
-        torch.compiler.is_dynamo_compiling()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._are_functorch_transforms_active()
+    if torch.compiler.is_dynamo_compiling() or torch._C._are_functorch_transforms_active():
+        return True
+    # AOTAutograd makes its first call under this one, which looks only at custom ops.
+    return any(
+        type(mode).__name__ != "_AnalyzeCustomOpInputOutputMode"
+        for mode in _get_current_dispatch_mode_stack()
     )
 
 

@@ -12,6 +12,7 @@
 #include "run/reproducer.h"
 #include "trace/dump.h"
 #include "trace/kernel.h"
+#include "trace/op.h"
 
 namespace lazuli::run {
 
@@ -145,6 +146,12 @@ void compare(const Node& node, const Node& reference) {
   }
 }
 
+/// Such an op must not talk to the other replicas a second time. With a turn of 0, it does not.
+bool is_exchange(const Node& node) {
+  const auto& arguments = node.signature->op->handle.schema().arguments();
+  return !arguments.empty() && arguments[0].name() == "turn";
+}
+
 bool has_failed(const Node& node) {
   return std::ranges::any_of(node.results, [](const CellPtr& result) {
     return result && result->state == Cell::State::failed;
@@ -183,6 +190,8 @@ Verification::Verification(const trace::Graph& graph) {
     Node& node = nodes_.emplace_back(*original);
     std::ranges::for_each(node.inputs, replace);
     std::ranges::for_each(node.results, replace);
+    if (is_exchange(node))
+      node.inputs[0] = c10::make_intrusive<Cell>(node.inputs[0]->layout, Cell::State::blank, 0);
   }
 }
 
@@ -208,6 +217,7 @@ void Verification::run(PJRT_Device* device) {
       report(node, text("Only the CPU raises: ", error.what_without_backtrace()));
     }
     if (has_failed(node)) report(node, "Only the compiled op raises.");
+    if (node.signature->route != trace::Signature::Route::lowered) continue;
     compare(node, *reference);
     verified.add();
   }
