@@ -76,6 +76,7 @@ Value norm_slope(Value x, Value norm, double p) {
 
 Value cdist_backward(Value grad, Value a, Value b, double p, Value distances) {
   const Value differences = row_differences(a, b, p);
+  if (differences.empty()) return full_like(a, 0);  // without broadcasting, as on the CPU
   const int64_t last = differences.rank() - 1;
   require(grad.shape() == pick(differences.shape(), range(last)) && grad.type() == distances.type(),
           "a gradient like the distances");
