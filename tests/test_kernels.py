@@ -1,5 +1,6 @@
 """The kernels that programs on the CPU plugin call, over shapes that end inside their tiles."""
 
+import functools
 import itertools
 import random
 
@@ -8,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 import torch_xla
-from tests.support import on_host, script_result
+from tests.support import on_host, same_as_cpu, script_result
 
 
 def agree(cases, tolerance=1e-5):
@@ -76,6 +77,72 @@ def random_convolution(draw):
 def test_convolutions():
     draw = random.Random(0)
     agree([random_convolution(draw) for _ in range(24)])
+
+
+def test_convolutions_by_winograd():
+    cases = [
+        (functools.partial(F.conv2d, padding=padding), [torch.randn(x), torch.randn(n, x[1], 3, 3)])
+        for x, n, padding in [
+            ((3, 70, 13, 11), 83, 1),
+            ((1, 64, 31, 30), 140, (0, 3)),
+            ((9, 150, 6, 6), 65, 1),
+        ]
+    ]
+    agree(cases, tolerance=2e-6)
+
+
+def test_an_infinite_pixel_stays_infinite_and_local():
+    def program(device):
+        x, weight = torch.rand(2, 64, 20, 20), torch.rand(64, 64, 3, 3)
+        x[0, 5, 7, 8] = torch.inf
+        x, weight = x.to(device), weight.to(device).requires_grad_()
+        y = F.conv2d(x, weight, padding=1)
+        return y, torch.autograd.grad(y, weight, torch.ones_like(y))
+
+    same_as_cpu(program, rtol=1e-5, atol=0)
+
+
+def test_sums_and_norms():
+    x, y = torch.randn(5, 67, 1100), torch.randn(5, 67, 1100)
+    images = torch.randn(3, 21, 9, 50).contiguous(memory_format=torch.channels_last) + 10
+    sums = [(lambda x, y, axes=axes: (x * y).sum(axes), [x, y]) for axes in [1, 2, (0, 1), (0, 2)]]
+    agree(
+        [
+            *sums,
+            (lambda x: (x - x[:, :1, :1]).sum(1) + (x - x[:1, :, :1]).sum(1), [x]),
+            (lambda x: F.layer_norm(x, [1100]).log_softmax(2), [x]),
+            (lambda x: F.batch_norm(x, None, None, training=True), [images]),
+            (lambda x: F.group_norm(x, 3), [images]),
+        ]
+    )
+
+
+def test_long_sums_keep_their_digits():
+    x = torch.full((1 << 18, 8), 0.1).to("xla")
+    want = torch.tensor(0.1) * (1 << 18)
+    torch.testing.assert_close(on_host([x.sum(0), x.sum() / 8]), [want.expand(8), want])
+
+
+def test_maxima_with_ties_and_nan():
+    def program(device):
+        x = torch.randn(2, 21, 9, 37).round()
+        x[0, 3, 4, 5:7], x[1, 2] = torch.nan, -torch.inf
+        x = x.to(device).requires_grad_()
+        y, indices = F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True)
+        return x.amax(3), y, indices, torch.autograd.grad(y, x, indices.float())
+
+    same_as_cpu(program)
+
+
+@pytest.mark.parametrize("layer, gates", [(torch.gru, 3), (torch.rnn_tanh, 1), (torch.lstm, 4)])
+def test_recurrent_layers(layer, gates):
+    def run(x, state, *weights):
+        state = [state, state * 2] if layer is torch.lstm else state
+        results = layer(x, state, weights, True, 1, 0.0, True, False, False)
+        return torch.cat(results)
+
+    shapes = [(9, 29, 5), (1, 29, 75), (gates * 75, 5), (gates * 75, 75), *[(gates * 75,)] * 2]
+    agree([(run, [torch.randn(shape) / 8 for shape in shapes])])
 
 
 @pytest.mark.parametrize("causal", [False, True])

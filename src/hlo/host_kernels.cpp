@@ -1,9 +1,13 @@
 #include "hlo/host_kernels.h"
 
 #include "hlo/builder.h"
+#include "hlo/sinking.h"
+#include "kernels/reduction.h"
 
 namespace lazuli::hlo {
 namespace {
+
+bool has_fixed_sizes(Value x) { return x.shape() == shape_of(bounds(x.shape())); }
 
 Placement dense(Value x) {
   Ints strides(x.rank(), 1);
@@ -31,6 +35,7 @@ std::optional<Ints> reshaped_strides(const Ints& sizes, const Ints& strides, con
 
 Placement trace_back(Value x) {
   const Instruction& source = x.instruction();
+  if (source.operands.empty() || !has_fixed_sizes(source.operands[0])) return dense(x);
   if (source.opcode == "stablehlo.transpose") {
     Placement whole = trace_back(source.operands[0]);
     whole.strides = pick(whole.strides, source.ints("permutation"));
@@ -77,11 +82,42 @@ Placement place_matrices(Value x, const Ints& batch, const Ints& rows, const Int
   return place(reshape(transpose(x, joined(joined(batch, rows), columns)), shape), {2, 3});
 }
 
+/// Null unless the axes are neighbours, and the reduction is one that XLA would not fuse: it takes
+/// long ones in several passes, and with scalar code.
+std::optional<kernels::Reduction> plan_reduction(Value x, const Ints& axes) {
+  if (axes.empty() || x.dtype() != DType::f32 || !suits_kernels({x})) return std::nullopt;
+  const auto [first, last] = std::ranges::minmax(axes);
+  const kernels::Reduction plan{count_along(x, range(first)), count_along(x, axes),
+                                count_along(x, range(last + 1, x.rank()))};
+  const bool suits = plan.length == count_along(x, range(first, last + 1)) && plan.length > 32 &&
+                     (plan.inner == 1 || plan.inner >= 4);
+  return suits ? std::optional(plan) : std::nullopt;
+}
+
+bool is_broadcast(Value x) { return x.instruction().opcode == "stablehlo.broadcast_in_dim"; }
+
+/// `x` itself, or `x` and `center` if it is `x - center` with one centre for each sum.
+Values uncentered(Value x, const Ints& axes) {
+  const Instruction& source = x.instruction();
+  if (source.opcode != "stablehlo.subtract" || is_broadcast(source.operands[0])) return {x};
+  if (!is_broadcast(source.operands[1])) return {x};
+  const Instruction& spread = source.operands[1].instruction();
+  const Value center = spread.operands[0];
+  const Ints& places = spread.ints("broadcast_dimensions");
+  for (int64_t i = 0; i < center.rank(); ++i) {
+    if (center.dim(i) != 1 && contains(axes, places[i])) return {x};
+  }
+  Shape shape = x.shape();
+  for (const int64_t axis : axes) shape[axis] = 1;
+  return {source.operands[0], broadcast_in_dim(center, shape, places)};
+}
+
 }  // namespace
 
 bool suits_kernels(const Values& arrays) {
   return Builder::current().calls_kernels() && std::ranges::all_of(arrays, [](Value x) {
-           return !x.defined() || (is_floating(x.dtype()) && x.dtype() != DType::f64 && !x.empty());
+           return !x.defined() || (is_floating(x.dtype()) && x.dtype() != DType::f64 &&
+                                   has_fixed_sizes(x) && !x.empty());
          });
 }
 
@@ -99,14 +135,38 @@ Placement place(Value x, const Ints& axes) {
   return found;
 }
 
-Values call_kernel(std::string_view name, const Ints& plan, const Values& operands,
-                   std::vector<Type> results) {
+Values emit_kernel_call(std::string_view name, const Ints& plan, const Values& operands,
+                        std::vector<Type> results) {
   return emit({.opcode = "stablehlo.custom_call",
                .operands = operands,
                .types = std::move(results),
                .attributes = {{"call_target_name", mlir_string(text("lazuli_", name))},
                               {"api_version", "4 : i32"},
                               {"backend_config", text("{plan = array<i64: ", plan, ">}")}}});
+}
+
+Value sum_by_kernel(Value x, const Ints& axes) {
+  if (!Builder::current().calls_kernels()) return {};
+  if (const std::optional<Sunk> sunk = sink_transpose({x})) {
+    const Value sums = sum_by_kernel(sunk->arrays[0], sunk->axes(axes));
+    return sums.defined() ? sunk->restore(sums, axes) : sums;
+  }
+  const std::optional<kernels::Reduction> sizes = plan_reduction(x, axes);
+  if (!sizes || is_broadcast(x)) return {};
+  // Variances and the gradients of norms are summed without storing their terms.
+  const Instruction& source = x.instruction();
+  const bool is_product =
+      source.opcode == "stablehlo.multiply" && std::ranges::none_of(source.operands, is_broadcast);
+  const Values a = uncentered(is_product ? source.operands[0] : x, axes);
+  const Values b = is_product ? uncentered(source.operands[1], axes) : Values();
+  const kernels::Sum plan{*sizes, a.size() == 2, is_product, b.size() == 2};
+  return call_kernel("sum", plan, joined(a, b), {pick(x.shape(), other_axes(x.rank(), axes))})[0];
+}
+
+Value max_by_kernel(Value x, const Ints& axes) {
+  const std::optional<kernels::Reduction> plan = plan_reduction(x, axes);
+  if (!plan || plan->inner != 1 || is_broadcast(x) || sink_transpose({x})) return {};
+  return call_kernel("maxima", *plan, {x}, {pick(x.shape(), other_axes(x.rank(), axes))})[0];
 }
 
 Value dot_by_kernel(Value a, Value b, const DotAxes& axes, const Shape& shape) {

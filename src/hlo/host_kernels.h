@@ -9,7 +9,7 @@
 namespace lazuli::hlo {
 
 /// Whether the program being built may call kernels, and they can take those of `arrays` that are
-/// defined: floats of up to 32 bits, not empty. Kernels compute and return f32.
+/// defined: floats of up to 32 bits, of fixed sizes, not empty. Kernels compute and return f32.
 bool suits_kernels(const Values& arrays);
 
 /// Where the elements of an array lie in another, which a kernel can read in its place. That saves
@@ -30,20 +30,29 @@ struct Placement {
 /// `x` as f32, contiguous along at least one of `axes`, which include the last.
 Placement place(Value x, const Ints& axes);
 
-Values call_kernel(std::string_view name, const Ints& plan, const Values& operands,
-                   std::vector<Type> results);
+Values emit_kernel_call(std::string_view name, const Ints& plan, const Values& operands,
+                        std::vector<Type> results);
 
-/// `Plan` is the kernel's description of the call, made of int64s alone. Results are f32.
+/// A kernel's description of a call is made of int64s alone.
+template <class Plan>
+Ints numbers_of(const Plan& plan) {
+  const auto numbers = std::bit_cast<std::array<int64_t, sizeof(Plan) / sizeof(int64_t)>>(plan);
+  return {numbers.begin(), numbers.end()};
+}
+
+/// For kernels whose results are all f32.
 template <class Plan>
 Values call_kernel(std::string_view name, const Plan& plan, const Values& operands,
                    const std::vector<Shape>& results) {
-  const auto numbers = std::bit_cast<std::array<int64_t, sizeof(Plan) / sizeof(int64_t)>>(plan);
   std::vector<Type> types;
+  types.reserve(results.size());
   for (const Shape& shape : results) types.push_back({DType::f32, shape});
-  return call_kernel(name, Ints(numbers.begin(), numbers.end()), operands, std::move(types));
+  return emit_kernel_call(name, numbers_of(plan), operands, std::move(types));
 }
 
-/// What `dot` returns, as f32; undefined where XLA's own product is the better one.
+// These return f32, or an undefined value where XLA's own instruction is the better one.
+Value sum_by_kernel(Value x, const Ints& axes);
+Value max_by_kernel(Value x, const Ints& axes);
 Value dot_by_kernel(Value a, Value b, const DotAxes& axes, const Shape& shape);
 
 }  // namespace lazuli::hlo

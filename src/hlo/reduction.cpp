@@ -6,6 +6,7 @@
 
 #include "hlo/builder.h"
 #include "hlo/control.h"
+#include "hlo/host_kernels.h"
 #include "hlo/sinking.h"
 
 namespace lazuli::hlo {
@@ -97,6 +98,9 @@ Value restore_axes(Value reduced, const Ints& axes) {
 }
 
 Value sum(Value x, const Ints& axes, bool keep_dims) {
+  if (const Value sums = sum_by_kernel(x, axes); sums.defined()) {
+    return keep_dims ? restore_axes(sums, axes) : sums;
+  }
   return reduce(x, 0, axes, keep_dims, [](Value a, Value b) { return a + b; });
 }
 
@@ -111,6 +115,9 @@ Value prod(Value x, const Ints& axes, bool keep_dims) {
 
 Value max(Value x, const Ints& axes, bool keep_dims) {
   require(!is_complex(x.dtype()), "a type with an order");
+  if (const Value maxima = max_by_kernel(x, axes); maxima.defined()) {
+    return keep_dims ? restore_axes(maxima, axes) : maxima;
+  }
   return reduce(x, lowest(x.dtype()), axes, keep_dims, maximum);
 }
 

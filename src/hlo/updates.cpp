@@ -26,7 +26,7 @@ int64_t id_of(Value x) { return x.instruction().id; }
 /// Result `i` takes the memory of operand `overwritten[i]`.
 Values call_in_place(std::string_view kernel, const Ints& plan, const Values& operands,
                      const Ints& overwritten) {
-  Values results = call_kernel(kernel, plan, operands, types_of(pick(operands, overwritten)));
+  Values results = emit_kernel_call(kernel, plan, operands, types_of(pick(operands, overwritten)));
   const bool is_tuple = results.size() > 1;
   std::vector<std::string> aliases;
   for (const int64_t operand : overwritten) {

@@ -1,37 +1,11 @@
 // A convolution, and its input's gradient, as products whose left operand is the image itself.
 #include "kernels/convolution.h"
 
-#include "kernels/regions.h"
+#include "kernels/weights.h"
+#include "kernels/winograd.h"
 
 namespace lazuli::kernels {
 namespace {
-
-/// One group's weights: a matrix [source channels, target channels] for each tap.
-struct Filter {
-  Matrix first;
-  int64_t tap_stride, taps;
-};
-
-/// Writes [panel, tap, source channel, target channel in the panel].
-void pack_filter(const Filter& filter, int64_t depth, int64_t columns, int64_t width,
-                 int64_t tap_stride, float* to) {
-  const auto copy = routines().copy;
-  for (int64_t j = 0; j < columns; j += width, to += filter.taps * tap_stride) {
-    const Matrix panel = filter.first.from(0, j);
-    const int64_t count = std::min(width, columns - j);
-    if (filter.tap_stride == 1 && filter.taps >= 4) {
-      for (int64_t k = 0; k < depth; ++k) {
-        copy({panel.from(k, 0).data, 1, panel.column_stride}, {to + k * width, tap_stride},
-             filter.taps, count);
-      }
-    } else {
-      for (int64_t tap = 0; tap < filter.taps; ++tap) {
-        copy({panel.data + tap * filter.tap_stride, panel.row_stride, panel.column_stride},
-             {to + tap * tap_stride, width}, depth, count);
-      }
-    }
-  }
-}
 
 void slide_depthwise(const Convolution& how, const Regions& regions, const float* source,
                      const float* weight, float* target, const Team& team) {
@@ -49,6 +23,7 @@ void slide_depthwise(const Convolution& how, const Regions& regions, const float
 
 void slide(const Convolution& how, Direction direction, const float* source, const float* weight,
            float* target, const Team& team) {
+  if (slide_by_winograd(how, direction, source, weight, target, team)) return;
   const Regions regions(how, direction);
   if (how.is_depthwise()) return slide_depthwise(how, regions, source, weight, target, team);
   const Routines& simd = routines();
@@ -69,16 +44,13 @@ void slide(const Convolution& how, Direction direction, const float* source, con
   team.share(how.groups * tiles, how.work(), [&](int64_t task) {
     const int64_t group = task / tiles;
     const Range j = columns[task % columns.count()];
-    const Matrix weights{weight + how.weight.offset + group * how.outputs * how.weight.strides[0],
-                         how.weight.strides[0], how.weight.strides[1]};
+    const Filter filter(how, direction, weight, group);
     const Scratch packed(taps * (depths.longest() + 1) * round_up(j.size, width));
     for (int64_t part = 0; part < depths.count(); ++part) {
       const Range k = depths[part];
       // Shallow taps join into one segment; deep ones must not all fall into one set of the cache.
       const int64_t tap_stride = (k.size < 32 ? k.size : k.size + 1) * width;
-      const Matrix block = (forward ? weights.transposed() : weights).from(k.start, j.start);
-      pack_filter({block, how.weight.strides[2], taps}, k.size, j.size, width, tap_stride,
-                  packed.data());
+      filter.from(k.start, j.start).pack(k.size, j.size, width, tap_stride, packed.data());
       Strip strip{.columns = j.size,
                   .b = packed.data(),
                   .b_step = width,

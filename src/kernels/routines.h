@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "kernels/recurrent_cell.h"
+
 namespace lazuli::kernels {
 
 struct Matrix {
@@ -45,6 +47,34 @@ struct Strip {
   bool accumulate = false;
 };
 
+/// An array less its centre, which is the same all along a sum. A null centre is 0.
+struct Factor {
+  const float *data = nullptr, *center = nullptr;
+};
+
+/// What a sum adds up: `a`, times `b` if that has data.
+struct Terms {
+  Factor a, b;
+};
+
+/// The rows that one sequence has in one step of a recurrent layer.
+struct CellStep {
+  const float *from_input, *hidden_before, *memory_before, *bias;
+  float *hidden, *memory;
+  float* from_hidden;  // gets the bias added
+};
+
+struct CellGradient {
+  const float *grad_hidden_output, *grad_memory_output;
+  const float *from_input, *from_hidden, *hidden_before, *memory_before;
+  float *grad_hidden, *grad_memory;           // from the next step, and then for the one before
+  float *grad_from_input, *grad_from_hidden;  // the same row, but for a GRU
+};
+
+/// Maps one square of pixels to another, for `count` channels. Those that collect return whether
+/// all results are finite.
+using Transform = bool (*)(const float* const* from, float* const* to, int64_t count);
+
 struct Routines {
   int64_t lanes, panel_width;
 
@@ -58,7 +88,7 @@ struct Routines {
                        int64_t columns, int64_t depth, bool accumulate);
   void (*copy)(const Matrix& from, const Rows& to, int64_t rows, int64_t columns);
 
-  /// Ignores NaN.
+  /// NaN if there is one.
   float (*largest)(const float* x, int64_t count);
   /// Replaces `x` by `exp(x - shift)`, and returns the sum of that.
   float (*exponentiate)(float* x, int64_t count, float shift);
@@ -66,6 +96,19 @@ struct Routines {
   void (*rescale)(float* y, int64_t count, float shift, float factor, const float* x);
   /// `y += x`.
   void (*add)(float* y, const float* x, int64_t count);
+
+  float (*sum_row)(const Terms&, int64_t count);
+  void (*sum_columns)(const Terms&, int64_t rows, int64_t columns, int64_t stride, float* sums);
+  /// For each channel, the first maximum or the last NaN among the pixels of `window`.
+  void (*choose_maxima)(const float* image, int64_t channels, const int32_t* window, int64_t count,
+                        float* maxima, int32_t* indices);
+
+  void (*step_cell)(Cell, int64_t width, const CellStep&);
+  void (*step_cell_back)(Cell, int64_t width, const CellGradient&);
+
+  struct {
+    Transform spread_input, spread_filter, spread_output, collect_output, collect_filter;
+  } winograd;
 };
 
 extern const Routines avx2_routines, avx512f_routines;

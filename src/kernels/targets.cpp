@@ -6,6 +6,9 @@
 #include "kernels/convolution.h"
 #include "kernels/formula.h"
 #include "kernels/paste.h"
+#include "kernels/pooling.h"
+#include "kernels/recurrence.h"
+#include "kernels/reduction.h"
 #include "pjrt/ffi.h"
 
 namespace lazuli::kernels {
@@ -27,10 +30,14 @@ class Call {
     return plan;
   }
   /// Null beyond the last.
-  const float* in(size_t i) const {
-    return i < call_.operand_count() ? static_cast<const float*>(call_.operand(i).data) : nullptr;
+  template <class Element = float>
+  const Element* in(size_t i) const {
+    return i < call_.operand_count() ? static_cast<const Element*>(call_.operand(i).data) : nullptr;
   }
-  float* out(size_t i) const { return static_cast<float*>(call_.result(i).data); }
+  template <class Element = float>
+  Element* out(size_t i) const {
+    return static_cast<Element*>(call_.result(i).data);
+  }
 
   Team team;
 
@@ -80,6 +87,42 @@ void paste_in_place(const pjrt::FfiCall& frame) {
         whole.sizes, plan.subspan(1), plan[0], Call(frame).team);
 }
 
+void sums(const Call& call) {
+  const auto plan = call.plan<Sum>();
+  size_t next = 0;
+  const auto operand = [&](int64_t is_given) { return is_given != 0 ? call.in(next++) : nullptr; };
+  const Terms terms{{operand(1), operand(plan.a_centered)},
+                    {operand(plan.is_product), operand(plan.b_centered)}};
+  sum(plan.sizes, terms, call.out(0), call.team);
+}
+
+void row_maxima(const Call& call) {
+  maxima(call.plan<Reduction>(), call.in(0), call.out(0), call.team);
+}
+
+void pooling(const Call& call) {
+  max_pool(call.plan<Pooling>(), call.in(0), call.out(0), call.out<int32_t>(1), call.team);
+}
+
+void unpooling(const Call& call) {
+  unpool(call.plan<Unpooling>(), call.in(0), call.in<int32_t>(1), call.out(0), call.team);
+}
+
+void recurrence_forward(const Call& call) {
+  recur(call.plan<Recurrence>(), call.in(0),
+        {call.in(1), call.in(2), call.in(3), call.in(4), call.out(0), call.out(1), call.out(2)},
+        call.team);
+}
+
+void recurrence_backward(const Call& call) {
+  const auto plan = call.plan<Recurrence>();
+  recur_backward(
+      plan, call.in(0),
+      {call.in(1), call.in(2), call.in(3), call.in(4), call.in(5), call.in(6), call.out(0),
+       call.out(1), call.out(2), call.out(static_cast<Cell>(plan.cell) == Cell::gru ? 3 : 2)},
+      call.team);
+}
+
 const pjrt::FfiRegistration registered[] = {
     pjrt::FfiTarget<formulas>("lazuli_formulas"),
     pjrt::FfiTarget<paste_in_place>("lazuli_paste"),
@@ -89,6 +132,12 @@ const pjrt::FfiRegistration registered[] = {
     Target<binary<Convolution, weight_gradient>>("lazuli_weight_gradient"),
     Target<attention_forward>("lazuli_attention"),
     Target<attention_backward>("lazuli_attention_gradients"),
+    Target<sums>("lazuli_sum"),
+    Target<row_maxima>("lazuli_maxima"),
+    Target<pooling>("lazuli_max_pool"),
+    Target<unpooling>("lazuli_unpool"),
+    Target<recurrence_forward>("lazuli_recurrence"),
+    Target<recurrence_backward>("lazuli_recurrence_gradients"),
 };
 
 }  // namespace

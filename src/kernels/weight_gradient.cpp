@@ -1,8 +1,9 @@
 // The gradient of a convolution's weight: the transposed gradient of the output, times the patches
-// of the input. It is summed as [outputs, taps, inputs], and each row is transposed at the end.
+// of the input.
 #include <utility>
 
-#include "kernels/regions.h"
+#include "kernels/weights.h"
+#include "kernels/winograd.h"
 
 namespace lazuli::kernels {
 namespace {
@@ -157,16 +158,14 @@ void depthwise_gradient(const Convolution& how, const float* input, const float*
 void weight_gradient(const Convolution& how, const float* input, const float* grad, float* result,
                      const Team& team) {
   if (how.is_depthwise()) return depthwise_gradient(how, input, grad, result, team);
-  const Routines& simd = routines();
-  const int64_t row_length = how.taps() * how.inputs;
-  const int64_t size = how.groups * how.outputs * row_length;
+  if (weight_gradient_by_winograd(how, input, grad, result, team)) return;
   const Split outputs = Split::at_most(how.outputs, tallest_block, strip_height);
-  const Split inputs = Split::at_most(how.inputs, 4 * widest_block / 3, simd.panel_width);
+  const Split inputs = Split::at_most(how.inputs, 4 * widest_block / 3, routines().panel_width);
   const Split taps = Split::at_most(how.taps(), widest_block / how.inputs);
   const int64_t blocks = how.groups * outputs.count() * inputs.count() * taps.count();
   // A small weight has too few blocks to go round, so the pixels are shared out as well.
   const int64_t shares = divide_up(team.tasks_for(how.work()), blocks);
-  const Scratch partial_sums((shares - 1) * size);
+  const WeightSums sums(how, shares, result);
 
   team.share(shares * blocks, how.work(), [&](int64_t task) {
     const auto next = [&](int64_t count) { return std::exchange(task, task / count) % count; };
@@ -178,25 +177,12 @@ void weight_gradient(const Convolution& how, const float* input, const float* gr
     const Patches patches(how, tap, in);
     const int64_t first = patches.count() * share / shares;
     const int64_t channel = group * how.outputs + out.start;
-    const Rows sums{share == 0 ? result : partial_sums.data() + (share - 1) * size, row_length};
     sum_block(how, patches, {first, patches.count() * (share + 1) / shares - first},
               input + group * how.inputs + in.start, grad + channel,
-              sums.from(channel, tap.start * how.inputs + in.start), out.size, tap.size * in.size);
+              sums.of(share).from(channel, tap.start * how.inputs + in.start), out.size,
+              tap.size * in.size);
   });
-
-  const Split rows(how.groups * how.outputs, team.tasks_for(16 * size));
-  team.for_each(rows.count(), [&](int64_t part) {
-    const Scratch copy(row_length);
-    for (int64_t i = rows[part].start; i < rows[part].end(); ++i) {
-      float* row = result + i * row_length;
-      for (int64_t share = 1; share < shares; ++share) {
-        simd.add(row, partial_sums.data() + (share - 1) * size + i * row_length, row_length);
-      }
-      if (how.taps() == 1) continue;
-      std::copy_n(row, row_length, copy.data());
-      simd.copy({copy.data(), 1, how.inputs}, {row, how.taps()}, how.inputs, how.taps());
-    }
-  });
+  sums.finish(team);
 }
 
 }  // namespace lazuli::kernels

@@ -2,6 +2,8 @@
 // Windows are boxes, so they are pooled one axis after the other.
 #include <algorithm>
 
+#include "hlo/host_kernels.h"
+#include "kernels/pooling.h"
 #include "ops/resampling.h"
 
 namespace lazuli::lower {
@@ -75,10 +77,28 @@ Values larger(const Values& a, const Values& b) {
   return {maximum(a[0], b[0]), select(second_wins, b[1], a[1])};
 }
 
+Values window_maxima_on_host(Value images, const Slides& slides) {
+  kernels::Pooling plan{images.size(0), images.size(-1)};
+  Shape shape = images.shape();
+  for (const int64_t axis : spatial_axes(images)) {
+    const Slide& slide = slides[axis - 1];
+    plan.axes[axis + 2 - slides.size()] = {images.size(axis), slide.positions, slide.size,
+                                           slide.stride, slide.padding};
+    shape[axis] = slide.positions;
+  }
+  const Values best = emit_kernel_call("max_pool", hlo::numbers_of(plan), {widen(images)},
+                                       {{DType::f32, shape}, {DType::s32, shape}});
+  return {cast(best[0], images.dtype()), cast(best[1], DType::s64)};
+}
+
 /// The maxima and their indices, as images.
 Values window_maxima(Value images, const Slides& slides) {
   const Value plane =
       reshape(iota({plane_size(images)}, 0, DType::s32), shape_of(spatial_sizes(images)));
+  if (suits_kernels({images}) && images.size(-1) >= 4 &&
+      std::ranges::all_of(slides, [](const Slide& slide) { return slide.dilation == 1; })) {
+    return window_maxima_on_host(images, slides);
+  }
   Values best{widen(images), broadcast_in_dim(plane, images.shape(), spatial_axes(images))};
   for (const int64_t axis : spatial_axes(images)) {
     best = fold_windows(best, smallest(best[0]), axis, slides[axis - 1], larger);
@@ -125,6 +145,12 @@ Value scattered(Value images, Value indices, Value values, const Combiner& combi
 
 Value scattered_gradient(Value images, Value indices, Value grad) {
   require(is_floating(grad.dtype()), "floats");
+  if (suits_kernels({images, grad})) {
+    const kernels::Unpooling plan{images.size(0), images.size(-1), plane_size(grad),
+                                  plane_size(images)};
+    const Values operands{widen(grad), cast(indices, DType::s32)};
+    return cast(call_kernel("unpool", plan, operands, {images.shape()})[0], grad.dtype());
+  }
   const Value sums =
       scattered(images, indices, widen(grad), [](Value a, Value b) { return a + b; });
   return cast(sums, grad.dtype());
@@ -138,7 +164,9 @@ Value window_maxima_gradient(Value images, Value indices, Value grad, const Slid
   const int64_t rank = std::ssize(slides);
   Ints covering;
   for (const Slide& slide : slides) covering.push_back((slide.extent() - 1) / slide.stride + 1);
-  if (product(covering) > most_covering_windows) return scattered_gradient(images, indices, grad);
+  if (product(covering) > most_covering_windows || suits_kernels({images, grad})) {
+    return scattered_gradient(images, indices, grad);
+  }
   require(is_floating(grad.dtype()), "floats");
 
   Shape cells{images.dim(0)};  // [N, cell, place in the cell, ..., C]

@@ -1,10 +1,13 @@
 // The loop of a recurrent layer over time, and that of its gradient. device/recurrent.cpp defines
 // the two ops, and keeps all that does not depend on the previous step outside them.
+#include "hlo/host_kernels.h"
+#include "kernels/recurrence.h"
 #include "lower/lowering.h"
-#include "ops/recurrent_cell.h"
 
 namespace lazuli::lower {
 namespace {
+
+using kernels::Cell;
 
 struct Matrices {
   using Array = Value;
@@ -19,7 +22,7 @@ struct Matrices {
   static Value where_positive(Value x, Value y) { return select(x <= 0, 0, y); }
 };
 
-using Step = RecurrentStep<Matrices>;
+using Step = kernels::RecurrentStep<Matrices>;
 
 Values corner(Value time) {
   const Value zero = constant(0, DType::s64);
@@ -47,9 +50,45 @@ Cell cell_of(int64_t number, Value from_inputs, Value weight) {
   return cell;
 }
 
+/// In the kernel each thread reads all of the weight at each step, so that has to stay in the
+/// cache.
+bool loops_on_host(Value from_inputs, Value weight) {
+  return from_inputs.dtype() == DType::f32 && suits_kernels({from_inputs, weight}) &&
+         weight.count().bound() <= int64_t{1} << 21;
+}
+
+/// The types of the arrays that hold something for each step and sequence.
+struct OverTime {
+  OverTime(Cell cell, Value from_inputs, Value weight)
+      : gates{DType::f32, with_dim(from_inputs.shape(), 2, weight.dim(0))},
+        hiddens{DType::f32, with_dim(gates.shape, 2, weight.dim(1))},
+        memories{DType::f32, with_dim(gates.shape, 2, cell == Cell::lstm ? weight.dim(1) : 0)} {}
+
+  Type gates, hiddens, memories;
+};
+
+Type of_one_step(const Type& type) { return {type.dtype, pick(type.shape, {1, 2})}; }
+
+Values loop_on_host(std::string_view name, Cell cell, Value weight, const Shape& sequences,
+                    const Values& operands, const std::vector<Type>& operand_types,
+                    const std::vector<Type>& results) {
+  require(types_of(operands) == operand_types, "arrays that suit the weight");
+  const Placement placed = place(weight, {0, 1});
+  const kernels::Recurrence plan{static_cast<int64_t>(cell), sequences[0].fixed(),
+                                 sequences[1].fixed(), weight.size(1), placed.strided<2>()};
+  return emit_kernel_call(name, hlo::numbers_of(plan), joined({placed.storage}, operands), results);
+}
+
 Values recurrence(Value from_inputs, Value hidden, Value memory, Value weight, Value bias,
                   int64_t cell_number) {
   const Cell cell = cell_of(cell_number, from_inputs, weight);
+  if (loops_on_host(from_inputs, weight)) {
+    const auto [gates, hiddens, memories] = OverTime(cell, from_inputs, weight);
+    return loop_on_host(
+        "recurrence", cell, weight, gates.shape, {from_inputs, hidden, memory, bias},
+        {gates, of_one_step(hiddens), of_one_step(memories), {DType::f32, {weight.dim(0)}}},
+        {hiddens, memories, gates});
+  }
   // Transposed once: with few rows, a product that reads its second operand across is slow.
   const Value columns = optimization_barrier({transpose(weight, {1, 0})})[0];
   const Values results = for_loop(
@@ -71,6 +110,16 @@ Values recurrence_backward(Value grad_hiddens, Value grad_memories, Value from_i
                            Value from_hiddens, Value hiddens_before, Value memories_before,
                            Value weight, int64_t cell_number) {
   const Cell cell = cell_of(cell_number, from_inputs, weight);
+  if (loops_on_host(from_inputs, weight)) {
+    const auto [gates, hiddens, memories] = OverTime(cell, from_inputs, weight);
+    std::vector<Type> results{of_one_step(hiddens), of_one_step(memories), gates};
+    if (cell == Cell::gru) results.push_back(gates);
+    const Values grads = loop_on_host(
+        "recurrence_gradients", cell, weight, gates.shape,
+        {grad_hiddens, grad_memories, from_inputs, from_hiddens, hiddens_before, memories_before},
+        {hiddens, memories, gates, gates, hiddens, memories}, results);
+    return {grads[2], grads.back(), grads[0], grads[1]};
+  }
   const Dim length = from_inputs.dim(0);
   const Value zeros = full_like(from_inputs, 0);
   Values results = for_loop(

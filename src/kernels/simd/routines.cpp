@@ -1,6 +1,9 @@
 // Built once for each instruction set, with ROUTINES as the name of its table.
+#include "kernels/simd/cells.h"
 #include "kernels/simd/products.h"
 #include "kernels/simd/rows.h"
+#include "kernels/simd/sums.h"
+#include "kernels/simd/winograd.h"
 
 namespace lazuli::kernels {
 
@@ -16,6 +19,14 @@ constinit const Routines ROUTINES{
     .exponentiate = exponentiate,
     .rescale = rescale,
     .add = add,
+    .sum_row = sum_row,
+    .sum_columns = sum_columns,
+    .choose_maxima = choose_maxima,
+    .step_cell = step_cell,
+    .step_cell_back = step_cell_back,
+    .winograd = {transform<4, 4, spread_input>, transform<3, 4, spread_filter>,
+                 transform<2, 4, spread_output>, transform<4, 2, collect_output>,
+                 transform<4, 3, collect_filter>},
 };
 
 }  // namespace lazuli::kernels

@@ -1,5 +1,5 @@
-// One step of a recurrent layer, and its gradient. The formulas serve both the lowering and the CPU
-// kernel of lazuli::recurrence, so they are written over any array type with +, -, *, sigmoid and
+// One step of a recurrent layer, and its gradient. The formulas serve the lowering and both
+// kernels of lazuli::recurrence, so they are written over any array type with +, -, *, sigmoid and
 // tanh. `Arrays` supplies the rest:
 //
 //   Array                     the type, for matrices [batch, features]
@@ -9,7 +9,7 @@
 
 #include <cstdint>
 
-namespace lazuli::lower {
+namespace lazuli::kernels {
 
 enum class Cell : uint8_t { lstm, gru, tanh, relu };
 
@@ -107,4 +107,4 @@ struct RecurrentStep {
   }
 };
 
-}  // namespace lazuli::lower
+}  // namespace lazuli::kernels

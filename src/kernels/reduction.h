@@ -1,0 +1,24 @@
+// Sums and maxima along the middle axis of dense arrays [outer, length, inner].
+#pragma once
+
+#include "kernels/routines.h"
+#include "kernels/work.h"
+
+namespace lazuli::kernels {
+
+struct Reduction {
+  int64_t outer = 1, length = 1, inner = 1;
+};
+
+/// Tells which of the Terms a call passes.
+struct Sum {
+  Reduction sizes;
+  int64_t a_centered = 0, is_product = 0, b_centered = 0;
+};
+
+/// The centres are [outer, inner].
+void sum(const Reduction& how, const Terms& terms, float* result, const Team& team);
+/// `inner` is 1.
+void maxima(const Reduction& how, const float* x, float* result, const Team& team);
+
+}  // namespace lazuli::kernels
