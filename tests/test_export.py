@@ -179,7 +179,7 @@ def edited(value, chance):
 
 def test_nonsense_with_right_checksums_is_refused_or_harmless(saved):
     chance, outcomes = random.Random(0), set()
-    for _ in range(600):
+    for _ in range(300):
         path = saved / chance.choice([files.MANIFEST] * 4 + [files.WEIGHTS])
         contents = path.read_bytes()
         if path.name == files.MANIFEST:

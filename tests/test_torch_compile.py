@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import fx, nn
+from torch.utils.checkpoint import checkpoint
 
 import torch_xla
 import torch_xla.debug.metrics as met
@@ -84,6 +85,26 @@ def test_a_branch_and_a_loop_inside_a_compiled_function():
     assert count("DynamoExtractCompiledGraph") == 1 and count("DynamoTracedAgain") == 0
     nine = torch.full((2,), 9.0)
     torch.testing.assert_close(on_host(got), [nine.sin(), nine.cos()])
+
+
+def test_views_fit_although_our_strides_are_not_those_of_the_shape_rules():
+    def program(device):
+        model = nn.Sequential(nn.Conv2d(2, 3, 2), nn.Flatten()).to(device)
+        run = torch.compile(model, backend="openxla") if device == "xla" else model
+        with torch.no_grad():
+            return run(torch.randn(2, 2, 3, 3).to(device, memory_format=torch.channels_last))
+
+    same_as_cpu(program)
+
+
+def test_a_checkpoint_draws_the_same_mask_again():
+    def function(x):
+        return checkpoint(lambda x: F.dropout(x).square(), x, use_reentrant=False)
+
+    x = torch.ones(64, device="xla", requires_grad=True)
+    y = torch.compile(function, backend="openxla", fullgraph=True)(x)
+    y.sum().backward()
+    assert torch.equal(x.grad.cpu(), 2 * y.cpu()) and y.cpu().unique().tolist() == [0, 4]
 
 
 def test_the_eval_backend_keeps_gradients():

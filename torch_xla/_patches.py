@@ -10,10 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._C._dynamo import eval_frame
 
 from torch_xla import _XLAC, _torch_module
 
 _Function = Callable[..., Any]
+_NOT_COMPILED = eval_frame._FrameExecStrategy(
+    eval_frame._FrameAction.SKIP, eval_frame._FrameAction.DEFAULT
+)
 
 
 def _wrap(name: str, wrapper: _Function, *owners: object) -> None:
@@ -24,6 +28,8 @@ def _wrap(name: str, wrapper: _Function, *owners: object) -> None:
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         return wrapper(original, *args, **kwargs)
 
+    for function in (wrapped, wrapper):  # Dynamo would warn about the calls into our core
+        eval_frame.set_code_exec_strategy(function.__code__, _NOT_COMPILED)
     for owner in owners:
         setattr(owner, name, wrapped)
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from torch_xla import _XLAC
+from torch_xla import _XLAC, _aot
 from torch_xla._capture import NotCapturable, capturing, is_watched
 
 _MOST_FORMS = 256  # of one graph; the oldest is forgotten
@@ -21,13 +21,8 @@ _FUNCTION_PACKAGES = ("torch", "operator", "_operator", "builtins", "math")
 _OFF_THE_TAPE = frozenset(
     """_set_grad_enabled _enter_autocast _exit_autocast _enter_inference_mode _exit_inference_mode
     with_effects print setattr requires_grad_ detach_ set_ resize_ resize_as_ as_strided_ t_
-    transpose_ swapaxes_ swapdims_ squeeze_ unsqueeze_""".split()  # noqa: SIM905
+    transpose_ swapaxes_ swapdims_ squeeze_ unsqueeze_ run_and_save_rng_state run_with_rng_state""".split()  # noqa: SIM905
 )
-
-
-def _calls(module: fx.GraphModule) -> list[fx.Node]:
-    graphs = [inner.graph for inner in module.modules() if isinstance(inner, fx.GraphModule)]
-    return [node for graph in graphs for node in graph.nodes if node.op.startswith("call_")]
 
 
 def _name(node: fx.Node) -> str:
@@ -38,6 +33,8 @@ def _name(node: fx.Node) -> str:
 def _only_computes(node: fx.Node) -> bool:
     if node.op == "call_module" or _name(node) in _OFF_THE_TAPE:
         return False
+    if node.target is _aot.in_order:
+        return True
     if isinstance(node.target, torch._ops.OpOverload):
         return node.target.namespace in _OP_NAMESPACES
     package = (getattr(node.target, "__module__", None) or "torch").partition(".")[0]
@@ -76,7 +73,8 @@ class _Graph:
         self._module = module
         self._tensors = [i for i, arg in enumerate(args) if torch.is_tensor(arg)]
         self._values = [i for i, arg in enumerate(args) if not torch.is_tensor(arg)]
-        calls = _calls(module)
+        graphs = [inner for inner in module.modules() if isinstance(inner, fx.GraphModule)]
+        calls = [n for inner in graphs for n in inner.graph.nodes if n.op.startswith("call_")]
         self._can_replay = all(map(_only_computes, calls)) and all(
             isinstance(args[i], _PLAIN_VALUES) for i in self._values
         )
@@ -85,6 +83,8 @@ class _Graph:
             "as_strided" in _name(call) or "storage_offset" in _name(call) for call in calls
         )
         self._traces: dict[tuple[Any, ...], _Trace] = {}
+        for inner in graphs:
+            _aot.adapt(inner)
 
     def _trace_for(self, args: Sequence[Any], tensors: list[torch.Tensor]) -> _Trace:
         key = (
