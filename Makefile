@@ -36,7 +36,7 @@ build: $(VENV)/.build
 	$(BIN)/cmake --build $(BUILD) --parallel $$(nproc)
 
 wheel: $(VENV)/.build
-	$(BIN)/python -m pip wheel --no-build-isolation --no-deps --wheel-dir dist .
+	$(BIN)/python -m pip wheel --no-build-isolation --no-deps -C build-dir=build/wheel --wheel-dir dist .
 
 # CMake puts the module into torch_xla/, so the editable install only has to point there.
 $(VENV)/.build: pyproject.toml

@@ -10,6 +10,7 @@ using Step = std::function<Value(Value k, Value current, Value previous)>;
 /// The polynomial of degree 0 is 1, and those of negative degree are 0. Elements that are not
 /// `wanted` get any value, and cost no steps.
 Value by_recurrence(Value first, Value degree, Value wanted, const Step& step) {
+  degree = select(degree < 0x1p63, degree, -1);  // as on the CPU; it would never be reached
   const Shape shape = broadcast_shapes(first.shape(), degree.shape());
   const auto unfinished = [&](const Values& now) {
     return (now[0] < cast(degree, DType::s64)) & wanted & ~is_nan(now[1]);

@@ -212,7 +212,9 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
     const Unlocked unlocked(lock);
     verification->run(device_);
   }
-  if (const std::optional<std::string> warning = observer_.take_warning()) TORCH_WARN(*warning);
+  if (const std::optional<std::string> warning = observer_.take_warning()) {
+    TORCH_WARN(*warning);
+  }
 }
 
 std::optional<Hash> Runtime::sync(bool identify) {
