@@ -42,7 +42,7 @@ def _attributes(value: Any) -> list[tuple[str, Any]]:
 
 
 def _walk(data: Any, is_wanted: _Test) -> Iterator[tuple[Any, Any]]:
-    """Each container and each wanted value with what holds it, in order. Cycles are entered once."""
+    """Each container and wanted value with what holds it, in order. Cycles are entered once."""
     seen: dict[int, Any] = {}
     stack = [(data, None, 0)]
     while stack:

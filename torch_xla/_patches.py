@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch._C._dynamo import eval_frame
 
-from torch_xla import _XLAC, _torch_module
+from torch_xla import _XLAC, _timeline, _torch_module
 
 _Function = Callable[..., Any]
 _NOT_COMPILED = eval_frame._FrameExecStrategy(
@@ -114,6 +114,16 @@ def _compile_without_inductor(
     if any(isinstance(value, torch.Tensor) and value.is_xla for value in values):
         return torch._dynamo.lookup_backend("openxla")(graph, inputs)
     return original(backend, graph, inputs, **options)
+def _dlpack_of_copy(original: _Function, tensor: torch.Tensor, **options: Any) -> Any:
+    if not tensor.is_xla:
+        return original(tensor, **options)
+    if options.pop("copy", None) is False:
+        raise BufferError("An xla tensor cannot share its memory. Allow a copy.")
+    return original(tensor.cpu(), **options)
+
+
+def _dlpack_device_of_copy(original: _Function, tensor: torch.Tensor) -> Any:
+    return (torch.utils.dlpack.DLDeviceType.kDLCPU, 0) if tensor.is_xla else original(tensor)
 
 
 def apply() -> None:
@@ -128,3 +138,7 @@ def apply() -> None:
     # Optimizers then loop over their parameters in C++, which halves the time to record them.
     foreach_users = torch.utils._foreach_utils, optimizers
     _wrap("_get_foreach_kernels_supported_devices", _with_xla, *foreach_users)
+    _wrap("__dlpack__", _dlpack_of_copy, torch.Tensor)
+    _wrap("__dlpack_device__", _dlpack_device_of_copy, torch.Tensor)
+    _wrap("_start_trace", _timeline.join_torch_profiler, torch.autograd.profiler.profile)
+    _wrap("__exit__", _timeline.leave_torch_profiler, torch.autograd.profiler.profile)

@@ -6,7 +6,7 @@ import threading
 
 import torch
 
-from torch_xla import _XLAC, _control_flow, _frameworks, _patches, _torch_module
+from torch_xla import _XLAC, _control_flow, _frameworks, _patches, _torch_module, _unsupported
 from torch_xla.debug import metrics
 from torch_xla.experimental import plugins
 
@@ -26,4 +26,5 @@ def install() -> None:
     _patches.apply()
     _control_flow.install()
     _frameworks.install()
+    _unsupported.install()
     atexit.register(_finish_launched_work)

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -54,6 +55,12 @@ def _append_metrics(path: str) -> None:
 
 def _sync(wait: bool = False, identify: bool = False) -> str | None:
     identity = _XLAC._sync(_XLAC._current_device(), wait, identify)
+    if _XLAC._narrowing_is_outdated():
+        warnings.warn(
+            "XLA_USE_BF16, XLA_USE_F16 or XLA_DOWNCAST_BF16 has changed since the first xla tensor "
+            "was made. The setting of that time holds for the whole process.",
+            stacklevel=1,
+        )
     if _METRICS_FILE:
         _append_metrics(_METRICS_FILE)
     if _state.closures or _state.running:

@@ -1,7 +1,7 @@
 """`torch.xla`, where PyTorch looks for a device's generator, autocast types and the like."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 
@@ -73,3 +73,20 @@ def manual_seed(seed: int) -> None:
 
 def manual_seed_all(seed: int) -> None:
     _XLAC._seed_all_devices(int(seed) % 2**64)
+
+
+def seed() -> None:
+    _generator().seed()
+
+
+def seed_all() -> None:
+    manual_seed_all(_generator().seed())
+
+
+def get_rng_state_all() -> list[torch.Tensor]:
+    return [get_rng_state(index) for index in range(device_count())]
+
+
+def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:
+    for index, state in enumerate(new_states):
+        set_rng_state(state, index)

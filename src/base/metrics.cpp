@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/timeline.h"
+
 namespace lazuli {
 namespace {
 
@@ -71,6 +73,10 @@ void Metric::add(double value, Clock::time_point time) {
 
 void Metric::add_span(Clock::time_point start, Clock::time_point end) {
   add(std::chrono::duration<double, std::nano>(end - start).count(), end);
+  if (!timeline::has_listeners()) return;
+  Table<Metric>::for_each([&](const std::string& name, const Metric& metric) {
+    if (&metric == this) timeline::add({name, start, end});
+  });
 }
 
 }  // namespace lazuli

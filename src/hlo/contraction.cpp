@@ -1,15 +1,20 @@
 #include "hlo/contraction.h"
 
 #include <algorithm>
+#include <array>
+
+#include "hlo/precision.h"
 
 #include "hlo/host_kernels.h"
 
 namespace lazuli::hlo {
 namespace {
 
-/// Accelerators would otherwise round f32 operands to fewer bits.
-Attribute full_precision() {
-  return {"precision_config", "[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]"};
+Attribute precision() {
+  constexpr std::array names{"DEFAULT", "HIGH", "HIGHEST"};
+  const std::string each =
+      text("#stablehlo<precision ", names.at(static_cast<size_t>(product_precision.load())), '>');
+  return {"precision_config", text('[', each, ", ", each, ']')};
 }
 
 /// Lets the product read a transposed operand where it lies, if its free axes keep their order.
@@ -54,7 +59,7 @@ Value dot(Value a, Value b, DotAxes axes, std::optional<DType> dtype) {
            "], rhs_batching_dimensions = [", axes.b_batch, "], lhs_contracting_dimensions = [",
            axes.a_contracting, "], rhs_contracting_dimensions = [", axes.b_contracting, "]>");
   return emit("stablehlo.dot_general", {a, b}, {dtype.value_or(a.dtype()), shape},
-              {{"dot_dimension_numbers", numbers}, full_precision()});
+              {{"dot_dimension_numbers", numbers}, precision()});
 }
 
 Value matmul(Value a, Value b, std::optional<DType> dtype) {
@@ -95,7 +100,7 @@ Value convolution(Value input, Value kernel, const Convolution& how) {
                {"dimension_numbers", numbers},
                {"feature_group_count", how.feature_groups},
                {"batch_group_count", how.batch_groups},
-               full_precision()});
+               precision()});
 }
 
 }  // namespace lazuli::hlo

@@ -52,6 +52,16 @@ std::pair<BufferPtr, PJRT_Event*> transfer(const Plugin& plugin, PJRT_Client* cl
   return {std::make_shared<Buffer>(plugin, made.buffer), made.done_with_host_buffer};
 }
 
+auto unloaded(const Plugin& plugin, PJRT_LoadedExecutable* loaded) {
+  const auto destroy = [&plugin](PJRT_Executable* raw) {
+    release([&] { PJRT_CALL(plugin, PJRT_Executable_Destroy, .executable = raw); });
+  };
+  return std::unique_ptr<PJRT_Executable, decltype(destroy)>(
+      PJRT_CALL(plugin, PJRT_LoadedExecutable_GetExecutable, .loaded_executable = loaded)
+          .executable,
+      destroy);
+}
+
 }  // namespace
 
 Buffer::~Buffer() {
@@ -81,6 +91,17 @@ void* Buffer::address() const {
       .device_memory_ptr;
 }
 
+Executable::Executable(const Plugin& plugin, PJRT_LoadedExecutable* raw)
+    : plugin_(plugin), raw_(raw) {
+  try {
+    const auto plain = unloaded(plugin, raw);
+    scratch_bytes_ =
+        PJRT_CALL(plugin, PJRT_Executable_GetCompiledMemoryStats, .executable = plain.get())
+            .temp_size_in_bytes;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): plugins need not implement it
+  }
+}
+
 Executable::~Executable() {
   release([&] { PJRT_CALL(plugin_, PJRT_LoadedExecutable_Destroy, .executable = raw_); });
 }
@@ -107,12 +128,7 @@ std::vector<BufferPtr> Executable::launch(PJRT_Device* device,
 }
 
 std::string Executable::serialize() const {
-  const auto destroy = [&](PJRT_Executable* raw) {
-    release([&] { PJRT_CALL(plugin_, PJRT_Executable_Destroy, .executable = raw); });
-  };
-  const std::unique_ptr<PJRT_Executable, decltype(destroy)> plain(
-      PJRT_CALL(plugin_, PJRT_LoadedExecutable_GetExecutable, .loaded_executable = raw_).executable,
-      destroy);
+  const auto plain = unloaded(plugin_, raw_);
   const auto made = PJRT_CALL(plugin_, PJRT_Executable_Serialize, .executable = plain.get());
   const std::unique_ptr<PJRT_SerializedExecutable, void (*)(PJRT_SerializedExecutable*)> backing(
       made.serialized_executable, made.serialized_executable_deleter);
@@ -136,6 +152,17 @@ Client::Client(const std::string& library_path, const Options& options)
 
 Client::~Client() {
   release([&] { PJRT_CALL(plugin(), PJRT_Client_Destroy, .client = raw_); });
+}
+
+std::optional<MemoryUse> Client::memory_use(PJRT_Device* device) const {
+  try {
+    const auto stats = PJRT_CALL(plugin(), PJRT_Device_MemoryStats, .device = device);
+    if (!stats.peak_bytes_in_use_is_set) return std::nullopt;
+    return MemoryUse{stats.bytes_in_use, stats.peak_bytes_in_use,
+                     stats.bytes_limit_is_set ? stats.bytes_limit : 0};
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 BufferPtr Client::upload(PJRT_Device* device, const HostArray& array) const {

@@ -51,7 +51,7 @@ using BufferPtr = std::shared_ptr<Buffer>;
 
 class Executable {
  public:
-  Executable(const Plugin& plugin, PJRT_LoadedExecutable* raw) : plugin_(plugin), raw_(raw) {}
+  Executable(const Plugin& plugin, PJRT_LoadedExecutable* raw);
   ~Executable();
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
@@ -62,10 +62,13 @@ class Executable {
                                 std::span<const int64_t> kept, size_t result_count,
                                 std::function<void(std::exception_ptr)> done) const;
   std::string serialize() const;
+  /// What a run needs beyond its arguments and results; 0 if the plugin does not say.
+  int64_t scratch_bytes() const { return scratch_bytes_; }
 
  private:
   const Plugin& plugin_;
   PJRT_LoadedExecutable* raw_;
+  int64_t scratch_bytes_ = 0;
 };
 
 /// Row-major data on the host.
@@ -73,6 +76,11 @@ struct HostArray {
   void* data = nullptr;
   DType dtype{};
   std::span<const int64_t> sizes;
+};
+
+/// In bytes. The limit is 0 if it is not known.
+struct MemoryUse {
+  int64_t used = 0, peak = 0, limit = 0;
 };
 
 class Client {
@@ -87,6 +95,8 @@ class Client {
   const std::string& platform() const { return platform_; }
   const std::string& version() const { return version_; }
   const std::vector<PJRT_Device*>& devices() const { return devices_; }
+  /// Null if the plugin keeps no count.
+  std::optional<MemoryUse> memory_use(PJRT_Device* device) const;
 
   /// Copies the array, and is done with it on return.
   BufferPtr upload(PJRT_Device* device, const HostArray& array) const;

@@ -11,7 +11,9 @@ namespace py = pybind11;
 // release the GIL first.
 void bind_embedder(py::module_& module);
 void bind_functions(py::module_& module);
+void bind_hardware(py::module_& module);
 void bind_metrics(py::module_& module);
+void bind_profiler(py::module_& module);
 void bind_runtime(py::module_& module);
 
 }  // namespace lazuli::python

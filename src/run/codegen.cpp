@@ -9,6 +9,7 @@
 #include "run/backend.h"
 #include "run/host_call.h"
 #include "run/inlining.h"
+#include "run/narrowing.h"
 #include "trace/op.h"
 
 namespace lazuli::run {
@@ -40,6 +41,8 @@ class Generator {
       replaced[input.heir] = input.value;
     }
     results = gather_updates(std::move(results), replaced);
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = cast(results[i], resting_type(*graph_.outputs[i]->layout).dtype);
     interface_.report_length = static_cast<int32_t>(report_.size());
     if (!report_.empty()) results.push_back(stack(report_, 0));
     hlo::Module module = builder_.finish(results);
@@ -84,7 +87,9 @@ class Generator {
         attributes.push_back({"tf.aliasing_output", text(heir, " : i32")});
         interface_.donated.push_back(i);
       }
-      info(input).value = builder_.parameter(input.layout->stored_type(), std::move(attributes));
+      info(input).value =
+          cast(builder_.parameter(resting_type(*input.layout), std::move(attributes)),
+               trace::carrier_type(input.layout->dtype));
     }
   }
 

@@ -8,6 +8,7 @@
 
 #include "base/lru.h"
 #include "base/metrics.h"
+#include "hlo/precision.h"
 #include "pjrt/compile_options.h"
 #include "run/backend.h"
 #include "run/disk_cache.h"
@@ -24,6 +25,7 @@ struct Shelf {
 
   Hash with_flags(Hash key) const {
     key.add(flags_hash);
+    key.add(static_cast<uint64_t>(hlo::product_precision.load()));
     return key;
   }
 };

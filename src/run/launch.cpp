@@ -52,9 +52,15 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
         error ? promise->set_exception(error) : promise->set_value(Clock::now());
       });
 
+  Ledger& ledger = Ledger::of(device);
+  for (const int64_t index : interface.donated) {
+    if (!std::ranges::binary_search(kept, index)) graph.inputs[index]->charge = {};
+  }
+  const Charge scratch(ledger, program_->executable->scratch_bytes());
   for (size_t i = 0; i < outputs_.size(); ++i) {
     outputs_[i]->buffer = std::move(results[i]);
     outputs_[i]->state = trace::Cell::State::ready;
+    charge(*outputs_[i], ledger);
   }
   if (!interface.checks.empty()) report_ = std::move(results.back());
   nodes_ = tape.take(graph);

@@ -4,6 +4,7 @@
 
 #include "run/backend.h"
 #include "trace/function.h"
+#include "run/narrowing.h"
 
 namespace lazuli::run {
 namespace {
@@ -60,7 +61,8 @@ Hash Planner::note_offsets(const trace::Graph& graph, Hash key, History& history
 
 Plan Planner::plan(const trace::Graph& graph) {
   const Backend& backend = Backend::get();
-  const Tier tier = backend.shares_host_memory ? backend.settings.tier : Tier::compiled;
+  const Tier tier =
+      backend.shares_host_memory && !narrows_floats() ? backend.settings.tier : Tier::compiled;
   if (tier == Tier::interpreted) return {};
   if (tier == Tier::automatic && graph.nodes.size() < fewest_nodes && !is_large(graph)) return {};
   const Hash identity = graph.identity();

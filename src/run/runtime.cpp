@@ -6,6 +6,7 @@
 #include "run/interpreter.h"
 #include "run/memory.h"
 #include "run/verify.h"
+#include "run/narrowing.h"
 #include "trace/kernel.h"
 
 namespace lazuli::run {
@@ -78,6 +79,7 @@ void Runtime::make_room(Lock& lock) {
 
 void Runtime::append(Lock& lock, std::unique_ptr<trace::Node> node) {
   if (Capture* capture = Capture::current()) return capture->add(std::move(node));
+  if (tracing_since_ == Clock::time_point()) tracing_since_ = Clock::now();
   steps_.recorded(*node);
   tape_.append(std::move(node));
   if (thread_mode().eager || Backend::get().settings.eager) cut(lock, {Cause::eager_mode});
@@ -101,7 +103,10 @@ void Runtime::unwind(trace::Unwinding& unwinding) {
 
 void Runtime::interpret_all(trace::Nodes nodes) {
   static Counter& graphs = Counter::named("InterpretedGraph");
+  static Metric& time = Metric::named("InterpretTime");
   graphs.add();
+  const Clock::time_point start = Clock::now();
+  Ledger& ledger = Ledger::of(device_);
   const trace::PlainDispatch plain;
   for (std::unique_ptr<trace::Node>& node : nodes) {
     try {
@@ -111,8 +116,10 @@ void Runtime::interpret_all(trace::Nodes nodes) {
       tape_.put_back(std::move(nodes));
       return unwind(unwinding);
     }
+    charge(*node, ledger);
     node.reset();  // frees what only it needed, as eager PyTorch would by now
   }
+  time.add_span(start);
 }
 
 // Op by op, the interpreter finds the one that cannot have its memory, and spares the rest.
@@ -185,6 +192,8 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
     const Unlocked unlocked(lock);
     occasion.frames = embedder().frames();
   }
+  static Metric& tracing = Metric::named("LazyTracing");
+  if (tracing_since_ != Clock::time_point()) tracing.add_span(std::exchange(tracing_since_, {}));
   steps_.was_cut(occasion.cause);
   const std::thread::id thread =
       occasion.cause == Cause::too_much_pending ? std::thread::id() : std::this_thread::get_id();
@@ -259,7 +268,8 @@ void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage co
   const int64_t bytes = layout->bytes;
   auto cell = c10::make_intrusive<Cell>(std::move(layout), Cell::State::ready, trace::tick());
   cell->host = std::move(contents);
-  if (!Backend::get().shares_host_memory) on_device(*cell, device_);
+  if (narrows_floats() || !Backend::get().shares_host_memory) on_device(*cell, device_);
+  charge(*cell, Ledger::of(device_));
   const Lock lock = this->lock();
   slot.cell = std::move(cell);
   steps_.uploaded(bytes);
@@ -274,7 +284,7 @@ void Runtime::inspect(const std::vector<trace::Slot*>& slots,
     if (slot->cell->state == Cell::State::failed) raise(lock, *slot->cell);
     cells.push_back(slot->cell.get());
   }
-  look(tape_.ancestors(cells));
+  look(cells.empty() ? tape_.select(std::this_thread::get_id(), {}) : tape_.ancestors(cells));
 }
 
 }  // namespace lazuli::run

@@ -52,7 +52,8 @@ class Runtime {
   HostContents read(trace::Slot& slot, const Occasion& occasion = {Cause::read});
   /// Gives a storage these contents, laid out as `layout`.
   void upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage contents);
-  /// Calls `look` with the pending graph that computes the storages. Nothing is run.
+  /// Calls `look` with the pending graph that computes the storages. Nothing is run. For no
+  /// storages, it is the graph that a sync would run.
   void inspect(const std::vector<trace::Slot*>& slots,
                const std::function<void(const trace::Graph&)>& look);
 
@@ -75,6 +76,7 @@ class Runtime {
   std::mutex mutex_;
   std::unordered_map<Hash, trace::SignaturePtr, Hash::Bucket> signatures_;
   trace::Tape tape_;
+  Clock::time_point tracing_since_;
   StepFinder steps_;
   Planner planner_;
   Observer observer_;

@@ -4,6 +4,7 @@
 
 #include <exception>
 
+#include "base/ledger.h"
 #include "pjrt/client.h"
 #include "trace/layout.h"
 
@@ -33,6 +34,7 @@ struct Cell : c10::intrusive_ptr_target {
   bool shared = false;      // another cell has this memory too, so nobody may overwrite it
   c10::Storage host;
   pjrt::BufferPtr buffer;
+  Charge charge;  // for its memory, until a newer cell takes that over
   std::exception_ptr error;
 
   // Notes of the walk over the tape with the number `walk`.

@@ -5,7 +5,7 @@ import functools
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from torch.types import FileLike
@@ -72,6 +72,11 @@ def xla_device_hw(device: _devices.DeviceLike) -> str:
     return xla_real_devices([device])[0].rpartition(":")[0]
 
 
+def xla_device_kind(device: _devices.DeviceLike = None) -> str:
+    """The plugin's name for the model of the device, such as `'cpu'` or `'TPU v5 lite'`."""
+    return _XLAC._device_kind(_devices.index_of(device))
+
+
 def unlazy(tensors: Sequence[torch.Tensor]) -> None:
     """Computes the tensors, with all else that this thread has pending, and waits."""
     for device in {tensor.device for tensor in tensors if tensor.is_xla}:
@@ -97,7 +102,7 @@ def _maybe_convert_to_cpu(data: Any, convert: bool = True) -> Any:
 def save(
     data: Any, file_or_path: FileLike, master_only: bool = True, global_master: bool = False
 ) -> None:
-    """`torch.save` with the tensors moved to the CPU. All replicas call it, and the master writes."""
+    """`torch.save` with the tensors moved to the CPU. All replicas call it; the master writes."""
     writes = not master_only or is_master_ordinal(local=not global_master)
     data = _maybe_convert_to_cpu(data, convert=writes)
     if writes:
@@ -133,6 +138,47 @@ def fork_rng(device: _devices.DeviceLike = None, enabled: bool = True) -> Iterat
     finally:
         if enabled:
             set_rng_state(state, index)
+
+
+def get_stablehlo(tensors: Sequence[torch.Tensor] | None = None) -> str:
+    """The pending program that computes the tensors; by default, what a sync would run."""
+    return _XLAC._get_xla_tensors_hlo(tensors or [])
+
+
+def get_stablehlo_bytecode(tensors: Sequence[torch.Tensor] | None = None) -> bytes:
+    """`get_stablehlo` in UTF-8, which MLIR's parser and PJRT take in place of bytecode."""
+    return get_stablehlo(tensors).encode()
+
+
+def optimization_barrier_(tensors: Sequence[torch.Tensor]) -> None:
+    """Keeps the compiler from fusing, merging or moving work on these tensors across this point."""
+    if tensors:
+        with torch.no_grad():
+            torch.ops.lazuli.barrier_(list(tensors))
+
+
+class MemoryInfo(TypedDict):
+    bytes_used: int
+    bytes_limit: int
+    peak_bytes_used: int
+    kb_free: int  # these two are the older names, which Lightning reads
+    kb_total: int
+
+
+def get_memory_info(device: _devices.DeviceLike = None) -> MemoryInfo:
+    """The memory of computed tensors, once launched work has ended. Pending tensors have none yet.
+
+    The peak includes the scratch memory of programs. On the CPU, the limit is the host's memory.
+    """
+    used, peak, limit = _XLAC._memory_use(_devices.index_of(device))
+    limit = limit or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return MemoryInfo(
+        bytes_used=used,
+        bytes_limit=limit,
+        peak_bytes_used=peak,
+        kb_free=(limit - used) // 1024,
+        kb_total=limit // 1024,
+    )
 
 
 class RateTracker:

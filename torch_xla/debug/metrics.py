@@ -71,7 +71,7 @@ def _size(count: float) -> str:
 
 def _metric_report(name: str, data: _Data) -> str:
     def show(value: float) -> str:
-        if name.endswith("Time"):
+        if name.endswith(("Time", "Tracing")):
             return _duration(value)
         return _size(value) if name.endswith("boundData") else f"{value:.2f}"
 

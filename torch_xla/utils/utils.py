@@ -6,6 +6,7 @@ import itertools
 import os
 import socket
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -30,6 +31,29 @@ class SampleGenerator:
         return next(self._rest)
 
     next = __next__
+
+
+class FnDataGenerator:
+    """A stand-in for a loader: `count` pairs of `x = gen_tensor(batch_size, *dims)`, `func(x)`."""
+
+    def __init__(
+        self,
+        func: Callable[[Any], Any],
+        batch_size: int,
+        gen_tensor: Callable[..., Any],
+        dims: Iterable[int] | None = None,
+        count: int = 1,
+    ) -> None:
+        self._draw = functools.partial(gen_tensor, batch_size, *(dims or [1]))
+        self._func, self._count = func, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        for _ in range(self._count):
+            x = self._draw()
+            yield x, self._func(x)
 
 
 def getenv_as(name: str, type: Callable[[str], Any], defval: Any = None) -> Any:
@@ -73,6 +97,21 @@ def null_print(*args: Any, **kwargs: Any) -> None:
 def get_print_fn(debug: bool | None = None) -> Callable[..., None]:
     """`eprint` if `debug`, which defaults to the variable DEBUG, and else `null_print`."""
     return eprint if (check_env_flag("DEBUG") if debug is None else debug) else null_print
+
+
+@contextlib.contextmanager
+def TimedScope(msg: str = "", printfn: Callable[[str], object] | None = eprint) -> Iterator[None]:
+    """Prints `msg` and how long the block took. None for `printfn` stands for `get_print_fn()`."""
+    start = time.perf_counter()
+    yield
+    (printfn or get_print_fn())(f"{msg}{1e3 * (time.perf_counter() - start):.3f}ms")
+
+
+def timed(
+    fn: Callable[[], Any], msg: str = "", printfn: Callable[[str], object] | None = eprint
+) -> Any:
+    with TimedScope(msg, printfn):
+        return fn()
 
 
 def get_free_tcp_ports(n: int = 1) -> list[int]:

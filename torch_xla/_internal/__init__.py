@@ -1,0 +1,1 @@
+"""Private in PyTorch/XLA too, but Lightning imports it."""

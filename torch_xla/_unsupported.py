@@ -1,0 +1,91 @@
+"""Stand-ins for the names of PyTorch/XLA that are not implemented here.
+
+Libraries import such names whenever `torch_xla` is installed, even for a run on the CPU. So the
+import succeeds, and the first use raises with the reason.
+"""
+
+import functools
+import sys
+from fnmatch import fnmatchcase
+from types import ModuleType
+from typing import NoReturn
+
+from torch_xla import _imports
+from torch_xla._names import NAMES
+
+_INTERNAL = "It is a part of PyTorch/XLA's implementation, with no counterpart here."
+_JAX = "It rests on JAX."
+_PALLAS = "It rests on JAX's Pallas kernels for TPUs. Use PyTorch's own operators."
+_BUILDER = "It exposes XLA's C++ builder, which is not linked here. Use torch.library.custom_op."
+_QUANTIZED = "The device has no quantized tensors or operators."
+_MARKERS = "Exported StableHLO carries no composites, markers or custom calls."
+_DYNAMIC = "Exported programs have fixed shapes."
+_TENSORFLOW = "There is no bridge to TensorFlow. Export StableHLO instead."
+
+# The first pattern that fits a missing name gives the reason.
+_REASONS = {
+    "core.xla_builder.*[jJ]ax*": _JAX,
+    "core.xla_builder.*": _BUILDER,
+    "core.xla_op_registry.*": _BUILDER,
+    "debug.frame_parser_util.*": "PT_XLA_DEBUG_LEVEL prints the frames itself.",
+    "debug.graph_saver.*": "Set XLA_SAVE_TENSORS_FILE, or call xm.get_stablehlo.",
+    "debug.metrics_compare_utils.*": "Read the figures with metric_data and counter_value.",
+    "debug.metrics_saver.*": "Set XLA_METRICS_FILE, or call metrics_report.",
+    "debug.model_comparator.*": "Run the program on the CPU too, and use torch.testing.",
+    "distributed.data_parallel.*": "Use torch_xla.launch.",
+    "experimental.assume_pure.*": f"{_JAX} torch.compile also spares tracing a function again.",
+    "experimental.custom_kernel.*": _PALLAS,
+    "experimental.pallas_kernels.*": _PALLAS,
+    "experimental.splash_attention.*": _PALLAS,
+    "experimental.gradient_accumulation.*": "Accumulate in a Python loop, and sync in each pass.",
+    "experimental.mark_pattern_utils.*": _MARKERS,
+    "experimental.stablehlo_custom_call.*": _MARKERS,
+    "experimental.xla_marker.*": _MARKERS,
+    "experimental.xla_mlir_debuginfo.*": _MARKERS,
+    "experimental.*quantized*": _QUANTIZED,
+    "experimental.unbounded_dynamism_export.*": _DYNAMIC,
+    "experimental.xla_dynamic_reshape_ops.*": _DYNAMIC,
+    "tf_saved_model_integration.*": _TENSORFLOW,
+    "utils.stablehlo_test_utils.*": _TENSORFLOW,
+    "utils.buffer_donor_context.*": "Buffers are donated whenever that is safe.",
+    "*.shard_as": _JAX,
+    "*": _INTERNAL,
+}
+
+
+class Unsupported:
+    """The base of the stand-ins, which are classes so that they can also be derived from."""
+
+    reason: str
+
+    def __new__(cls, *args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedError(f"{cls._full_name} is not supported. {cls.reason}")
+
+    _full_name: str
+
+
+def _stand_in(module: ModuleType, name: str) -> type[Unsupported]:
+    full_name = f"{module.__name__}.{name}"
+    key = full_name.removeprefix("torch_xla.")
+    reason = next(reason for pattern, reason in _REASONS.items() if fnmatchcase(key, pattern))
+    members = {"__module__": module.__name__, "_full_name": full_name, "reason": reason}
+    return type(name, (Unsupported,), members)
+
+
+def _complete(names: str, module: ModuleType) -> None:
+    """A name that PyTorch/XLA has both in a package and in its module may be in either here."""
+    package = sys.modules.get(module.__name__.rpartition(".")[0])
+    in_package = NAMES.get(
+        module.__name__.removeprefix("torch_xla.").rpartition(".")[0], ""
+    ).split()
+    for name in names.split():
+        if not hasattr(module, name):
+            found = getattr(package, name, None) if name in in_package else None
+            setattr(module, name, found or _stand_in(module, name))
+
+
+def install() -> None:
+    for module, names in NAMES.items():
+        if module:
+            complete = functools.partial(_complete, names)
+            _imports.after_import(f"torch_xla.{module}", complete, or_empty=True)

@@ -1,0 +1,1 @@
+"""Helpers that the example programs of PyTorch/XLA use."""
