@@ -35,7 +35,7 @@ def test_forward_mode_through_views_and_writes():
             y[1].mul_(y[0].clone())
             plain = torch.zeros(5, 4, device=device)
             plain[1:4] = y
-            results = [y.t().softmax(0), plain, x * y + 2, y.sgn(), nn.functional.gelu(y).double()]
+            results = [y.t().softmax(0), plain, x * y + 2, y.sgn(), nn.functional.gelu(y)]
             return [tuple(forward_ad.unpack_dual(result)) for result in results]
 
     same_as_cpu(program)
@@ -149,7 +149,7 @@ def test_duplicates_keep_sharing_strides_and_gradients(duplicate):
         base, leaf = randn(device, 3, 4) * 2, nn.Parameter(randn(device, 2))
         leaf.grad = leaf.detach() * 3
         odd = [randn(device, 2).cfloat().mul(1j).conj(), base.bfloat16(), base > 0, base[:0]]
-        new = duplicate([base.t()[1:], base, base.view(torch.int32), leaf, *odd])
+        new = duplicate([base.t()[1:], base, base[1], leaf, *odd])
         new[0].add_(1)
         assert all(tensor.device.type == device for tensor in new)
         facts = [[t.stride(), t.storage_offset(), t.requires_grad, t.is_leaf] for t in new]

@@ -1,10 +1,14 @@
 """Lazuli, an independent PyTorch/XLA. Importing it gives PyTorch the lazy `xla` device."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from torch_xla._version import __version__  # isort: skip (it checks PyTorch's version first)
 from torch_xla import _XLAC, _startup, experimental, runtime
 from torch_xla._devices import device, device_count, devices, manual_seed, real_devices
 from torch_xla._launch import launch
 from torch_xla._steps import compile, set_custom_compile_options, step, sync
+from torch_xla.core import xla_model as _xla_model  # noqa: F401 (scripts reach it from here)
 
 __all__ = [
     "_XLAC",
@@ -22,5 +26,16 @@ __all__ = [
     "step",
     "sync",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """What PyTorch/XLA imports with the package is imported here on first use."""
+        if name in ("save_as_stablehlo", "save_torch_model_as_stablehlo"):
+            return getattr(importlib.import_module("torch_xla.stablehlo"), name)
+        if name in ("amp", "backends", "distributed", "stablehlo", "utils"):
+            return importlib.import_module(f"torch_xla.{name}")
+        raise AttributeError(f"module 'torch_xla' has no attribute {name!r}")
+
 
 _startup.install()

@@ -7,12 +7,14 @@ import functools
 import sys
 from collections import OrderedDict
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import torch
 from torch._C._dynamo import eval_frame
+from torch.utils._pytree import tree_leaves
 
-from torch_xla import _XLAC, _timeline, _torch_module
+from torch_xla import _XLAC, _imports, _timeline, _torch_module
 
 _Function = Callable[..., Any]
 _NOT_COMPILED = eval_frame._FrameExecStrategy(
@@ -62,6 +64,35 @@ def _copy_storage(storage: torch.UntypedStorage, device: torch.device) -> torch.
     return copy
 
 
+def _clone_storage(original: _Function, storage: torch.UntypedStorage) -> Any:
+    is_xla = storage.device.type == "xla"
+    return _copy_storage(storage, storage.device) if is_xla else original(storage)
+
+
+def _resize_storage(original: _Function, storage: Any, size: int) -> Any:
+    if storage.device.type != "xla":
+        return original(storage, size)
+    resized, old, nothing = (
+        torch.empty(count, dtype=torch.uint8, device=storage.device) for count in (size, 0, 0)
+    )
+    if kept := min(size, storage.nbytes()):
+        resized[:kept] = old.set_(storage)[:kept]
+    for other in (nothing, resized):  # PyTorch swaps only if one of the two is empty
+        storage._swap_data_ptr_(other.untyped_storage())
+    return storage
+
+
+def _write_from_host(original: _Function, storage: torch.UntypedStorage, *args: Any) -> Any:
+    """`pickle` and the legacy file format reach for a storage's memory by its address."""
+    return original(storage.cpu() if storage.device.type == "xla" else storage, *args)
+
+
+def _read_through_host(original: _Function, storage: torch.UntypedStorage, *args: Any) -> Any:
+    if storage.device.type != "xla":
+        return original(storage, *args)
+    return storage.copy_(original(torch.UntypedStorage(storage.nbytes()), *args))
+
+
 def _reduce_with_storage(original: _Function, tensor: torch.Tensor, protocol: int) -> Any:
     """As for the CPU, so that views, ties and `requires_grad` survive `torch.save`."""
     if not _is_plain_xla(tensor):
@@ -88,11 +119,24 @@ def _restore(storage: torch.UntypedStorage, location: str) -> torch.UntypedStora
     return _copy_storage(storage, torch.device(location)) if location.startswith("xla") else None
 
 
+def _deepcopy_subclass(tensor: torch.Tensor, memo: dict[Any, Any]) -> torch.Tensor:
+    """PyTorch's clone of an xla tensor would lose the class."""
+    with torch._C.DisableTorchFunctionSubclass():
+        copy = deepcopy(tensor.detach(), memo).as_subclass(type(tensor))
+        memo[id(tensor)] = copy.requires_grad_(tensor.requires_grad)
+        copy.grad = deepcopy(tensor.grad, memo)
+    return torch._utils._set_obj_state(
+        copy, deepcopy(torch._utils._get_obj_state(tensor) or {}, memo)
+    )  # type: ignore[no-any-return]
+
+
 def _deepcopy_sharing_storage(
     original: _Function, tensor: torch.Tensor, memo: dict[Any, Any]
 ) -> torch.Tensor:
     """PyTorch clones each xla tensor by itself; on the CPU, copies of views still share."""
     is_new = id(tensor) not in memo
+    if is_new and _is_plain_xla(tensor) and type(tensor) is not torch.Tensor and tensor.is_leaf:
+        return _deepcopy_subclass(tensor, memo)
     copy: torch.Tensor = original(tensor, memo)
     if is_new and _is_plain_xla(tensor) and not tensor.is_conj() and not tensor.is_neg():
         storages, key = memo.setdefault("torch_xla", {}), _XLAC._xla_get_tensor_id(tensor)
@@ -114,6 +158,35 @@ def _compile_without_inductor(
     if any(isinstance(value, torch.Tensor) and value.is_xla for value in values):
         return torch._dynamo.lookup_backend("openxla")(graph, inputs)
     return original(backend, graph, inputs, **options)
+
+
+def _hold_back_recomputation(original: _Function, *args: Any) -> Any:
+    """`original` gives the inputs from which a checkpointed function is about to run again.
+
+    XLA would merge that run with the first, or do it early, and keep the values either way.
+    """
+    inputs = original(*args)
+    held = [
+        tensor
+        for tensor in tree_leaves(inputs)
+        if isinstance(tensor, torch.Tensor)
+        and _is_plain_xla(tensor)
+        and tensor.is_floating_point()
+        and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        and 0 not in tensor.stride()
+    ]
+    if held := [tensor for tensor in held if tensor.requires_grad] or held:
+        held = [tensor for tensor in held if tensor.device == held[0].device]
+        with torch.no_grad():
+            torch.ops.lazuli.barrier_(held, _XLAC._latest_result(held[0].device.index))
+    return inputs
+
+
+def _patch_checkpointing(module: Any) -> None:
+    _wrap("detach_variable", _hold_back_recomputation, module)
+    _wrap("get_inputs", _hold_back_recomputation, module._CheckpointFrame)
+
+
 def _dlpack_of_copy(original: _Function, tensor: torch.Tensor, **options: Any) -> Any:
     if not tensor.is_xla:
         return original(tensor, **options)
@@ -132,6 +205,10 @@ def apply() -> None:
     _wrap("_seed_custom_device", _seed_too, torch.random)
     _wrap("_reduce_ex_internal", _reduce_with_storage, torch.Tensor)
     _wrap("__deepcopy__", _deepcopy_sharing_storage, torch.Tensor)
+    _wrap("clone", _clone_storage, torch.UntypedStorage)
+    _wrap("resize_", _resize_storage, torch.UntypedStorage)
+    _wrap("_write_file", _write_from_host, torch.UntypedStorage)
+    _wrap("_set_from_file", _read_through_host, torch.UntypedStorage)
     torch.serialization.register_package(88, _tag, _restore)
     optimizers = sys.modules["torch.optim.optimizer"]
     _wrap("_get_fused_kernels_supported_devices", _with_xla, optimizers)
@@ -142,3 +219,4 @@ def apply() -> None:
     _wrap("__dlpack_device__", _dlpack_device_of_copy, torch.Tensor)
     _wrap("_start_trace", _timeline.join_torch_profiler, torch.autograd.profiler.profile)
     _wrap("__exit__", _timeline.leave_torch_profiler, torch.autograd.profiler.profile)
+    _imports.after_import("torch.utils.checkpoint", _patch_checkpointing)

@@ -46,9 +46,13 @@ struct Hooks final : at::XLAHooksInterface {
 
 C10_REGISTER_GUARD_IMPL(XLA, Guard);
 
-}  // namespace lazuli::device
+// `import torch` has asked for the hooks already, and PyTorch keeps the placeholder that it made
+// then for good. So ours take over that object's memory.
+static const bool hooks_installed = [] {
+  static_assert(sizeof(Hooks) == sizeof(at::XLAHooksInterface));
+  auto& placeholder = const_cast<at::XLAHooksInterface&>(at::detail::getXLAHooks());
+  std::destroy_at(&placeholder);
+  return new (&placeholder) Hooks != nullptr;
+}();
 
-namespace at {
-using XLAHooks = lazuli::device::Hooks;
-REGISTER_XLA_HOOKS(XLAHooks);
-}  // namespace at
+}  // namespace lazuli::device

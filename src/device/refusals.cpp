@@ -5,24 +5,35 @@
 namespace lazuli::device {
 namespace {
 
-void refuse(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack*) {
-  const char* kind = keys.has(c10::DispatchKey::NestedTensor) ? "nested"
-                     : keys.has(c10::DispatchKey::Quantized)  ? "quantized"
-                                                              : "sparse";
+constexpr char sparse[] = "sparse", nested[] = "nested", quantized[] = "quantized";
+
+template <const char* kind>
+void refuse(const c10::OperatorHandle& op, torch::jit::Stack*) {
   TORCH_CHECK_NOT_IMPLEMENTED(false, "The xla device does not support ", kind,
                               " tensors, which this call of ", op.schema().name(),
                               " needs. Use dense tensors, or keep these on the CPU.");
 }
 
+template <const char* kind>
 void refuse_all(torch::Library& library) {
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<refuse>());
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<refuse<kind>>());
+}
+
+/// A composite kernel comes before the fallback, and would assert or leave the tensor on the CPU.
+template <const char* kind>
+void refuse_composite(torch::Library& library, const char* name) {
+  library.impl(name, torch::CppFunction::makeFromBoxedFunction<refuse<kind>>());
 }
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(_, SparseXLA, m) { refuse_all(m); }
-TORCH_LIBRARY_IMPL(_, SparseCsrXLA, m) { refuse_all(m); }
-TORCH_LIBRARY_IMPL(_, NestedTensorXLA, m) { refuse_all(m); }
-TORCH_LIBRARY_IMPL(_, QuantizedXLA, m) { refuse_all(m); }
+TORCH_LIBRARY_IMPL(_, SparseXLA, m) { refuse_all<sparse>(m); }
+TORCH_LIBRARY_IMPL(_, SparseCsrXLA, m) { refuse_all<sparse>(m); }
+TORCH_LIBRARY_IMPL(_, NestedTensorXLA, m) { refuse_all<nested>(m); }
+TORCH_LIBRARY_IMPL(_, QuantizedXLA, m) { refuse_all<quantized>(m); }
+
+TORCH_LIBRARY_IMPL(aten, SparseCsrXLA, m) { refuse_composite<sparse>(m, "_to_copy"); }
+TORCH_LIBRARY_IMPL(aten, QuantizedXLA, m) { refuse_composite<quantized>(m, "_to_copy"); }
+TORCH_LIBRARY_IMPL(aten, XLA, m) { refuse_composite<nested>(m, "_nested_tensor_from_tensor_list"); }
 
 }  // namespace lazuli::device

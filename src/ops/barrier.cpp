@@ -3,9 +3,15 @@
 namespace lazuli::lower {
 namespace {
 
-const Register registered{
-    {"lazuli::barrier_", [](const Values& tensors) { return optimization_barrier(tensors); }},
-};
+Values barrier(Values tensors, Value after) {
+  const size_t count = tensors.size();
+  if (after.defined()) tensors.push_back(after);
+  tensors = optimization_barrier(tensors);
+  tensors.resize(count);
+  return tensors;
+}
+
+const Register registered{{"lazuli::barrier_", barrier}};
 
 }  // namespace
 }  // namespace lazuli::lower

@@ -56,6 +56,13 @@ std::optional<std::string> sync(int index, bool wait, bool identify) {
   return identity ? std::optional(identity->hex()) : std::nullopt;
 }
 
+std::optional<at::Tensor> latest_result(int index) {
+  trace::CellPtr cell = run::Runtime::of(index).latest_result();
+  if (!cell) return std::nullopt;
+  return device::make_tensor(
+      device::make_data(std::move(cell), static_cast<c10::DeviceIndex>(index)));
+}
+
 void wait(int index) { run::Runtime::of(index).wait(); }
 size_t device_count() { return run::Backend::get().client.devices().size(); }
 
@@ -78,6 +85,7 @@ void bind_runtime(py::module_& module) {
     module.def(name, torch::wrap_pybind_function_no_gil(std::move(function)));
   };
   without_gil("_sync", sync);
+  without_gil("_latest_result", latest_result);
   without_gil("_wait", wait);
   without_gil("_device_count", device_count);
   without_gil("_platform", platform);

@@ -35,10 +35,13 @@ Shelf& shelf() {
   return shared;
 }
 
-pjrt::Options with_defaults(pjrt::Options flags) {
+pjrt::Options with_defaults(pjrt::Options flags, std::string_view text) {
   if (Backend::get().client.platform() == "cpu") {
     flags.try_emplace("xla_cpu_enable_fast_min_max", false);  // it loses NaN
     flags.try_emplace("xla_cpu_prefer_vector_width", int64_t{512});
+    // That pass removes barriers before the program is scheduled, which undoes checkpointing.
+    if (text.find("stablehlo.optimization_barrier") != std::string_view::npos)
+      flags.try_emplace("xla_disable_hlo_passes", std::string("cse_barrier_expander"));
   }
   return flags;
 }
@@ -119,8 +122,9 @@ Compilation find_program(const Hash& key) {
 
 Compilation start_compilation(const Hash& key, Source source) {
   const std::lock_guard lock(shelf().mutex);
+  pjrt::Options flags = with_defaults(shelf().flags, source.text);
   std::packaged_task<std::shared_ptr<const Program>()> task(
-      [source = std::move(source), flags = with_defaults(shelf().flags)]() mutable {
+      [source = std::move(source), flags = std::move(flags)]() mutable {
         struct Running {
           ~Running() { --running; }
         } const until_done;

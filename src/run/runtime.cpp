@@ -275,6 +275,17 @@ void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage co
   steps_.uploaded(bytes);
 }
 
+trace::CellPtr Runtime::latest_result() {
+  const Lock lock = this->lock();
+  for (const std::unique_ptr<trace::Node>& node : std::views::reverse(tape_.nodes())) {
+    if (node->thread != std::this_thread::get_id()) continue;
+    for (const trace::CellPtr& result : node->results) {
+      if (result) return result;
+    }
+  }
+  return nullptr;
+}
+
 void Runtime::inspect(const std::vector<trace::Slot*>& slots,
                       const std::function<void(const trace::Graph&)>& look) {
   Capture::forbid("looks at the pending graph");

@@ -56,6 +56,8 @@ class Runtime {
   /// storages, it is the graph that a sync would run.
   void inspect(const std::vector<trace::Slot*>& slots,
                const std::function<void(const trace::Graph&)>& look);
+  /// A result of the op that the calling thread recorded last; null if it has nothing pending.
+  trace::CellPtr latest_result();
 
  private:
   explicit Runtime(PJRT_Device* device) : device_(device) {}

@@ -170,6 +170,7 @@ def get_memory_info(device: _devices.DeviceLike = None) -> MemoryInfo:
 
     The peak includes the scratch memory of programs. On the CPU, the limit is the host's memory.
     """
+    wait_device_ops([device])
     used, peak, limit = _XLAC._memory_use(_devices.index_of(device))
     limit = limit or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return MemoryInfo(
