@@ -5,6 +5,7 @@
 #include "run/embedder.h"
 #include "run/inlining.h"
 #include "run/memory.h"
+#include "run/narrowing.h"
 #include "run/runtime.h"
 #include "trace/dump.h"
 #include "trace/infer.h"
@@ -75,6 +76,9 @@ Source generate_standalone(const Captured& captured) {
 std::vector<trace::CellPtr> StandaloneProgram::run(
     int device, const std::vector<trace::Slot*>& arguments,
     const std::vector<trace::LayoutPtr>& results) const {
+  TORCH_CHECK(!narrows_floats(),
+              "An exported program has fixed types, so it cannot run under XLA_USE_BF16, "
+              "XLA_USE_F16 or XLA_DOWNCAST_BF16.");
   Runtime& runtime = Runtime::of(device);
   PJRT_Device* const place = Backend::get().client.devices()[device];
   Compilation compilation = find_program(key_);
@@ -115,6 +119,7 @@ std::vector<trace::CellPtr> StandaloneProgram::run(
   for (size_t i = 0; i < results.size(); ++i) {
     cells.push_back(c10::make_intrusive<Cell>(results[i], Cell::State::ready, trace::tick()));
     cells.back()->buffer = std::move(outputs[i]);
+    charge(*cells.back(), Ledger::of(place));
   }
   return cells;
 }

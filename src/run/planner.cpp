@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "run/backend.h"
-#include "trace/function.h"
 #include "run/narrowing.h"
+#include "trace/function.h"
 
 namespace lazuli::run {
 namespace {

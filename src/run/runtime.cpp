@@ -5,8 +5,8 @@
 #include "run/embedder.h"
 #include "run/interpreter.h"
 #include "run/memory.h"
-#include "run/verify.h"
 #include "run/narrowing.h"
+#include "run/verify.h"
 #include "trace/kernel.h"
 
 namespace lazuli::run {
@@ -276,6 +276,7 @@ void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage co
 }
 
 trace::CellPtr Runtime::latest_result() {
+  if (Capture::current() != nullptr) return nullptr;
   const Lock lock = this->lock();
   for (const std::unique_ptr<trace::Node>& node : std::views::reverse(tape_.nodes())) {
     if (node->thread != std::this_thread::get_id()) continue;
