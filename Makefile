@@ -36,17 +36,17 @@ build: $(VENV)/.build
 	$(BIN)/cmake --build $(BUILD) --parallel $$(nproc)
 
 wheel: $(VENV)/.build
-	$(BIN)/python -m pip wheel --no-build-isolation --no-deps -C build-dir=build/wheel --wheel-dir dist .
+	$(BIN)/python -m pip wheel --no-build-isolation --no-deps --config-settings build-dir=build/wheel --wheel-dir dist .
 
 # CMake puts the module into torch_xla/, so the editable install only has to point there.
 $(VENV)/.build: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet scikit-build-core cmake ninja
-	$(BIN)/pip install --quiet --no-build-isolation -C wheel.cmake=false --editable '.[demo]'
+	$(BIN)/pip install --quiet --no-build-isolation --config-settings wheel.cmake=false --editable '.[demo]'
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.build
-	$(BIN)/pip install --quiet --no-build-isolation -C wheel.cmake=false --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-build-isolation --config-settings wheel.cmake=false --editable '.[$*]'
 	touch $@
 
 clean:
