@@ -28,7 +28,7 @@ def _makes_new_tensor(node: fx.Node) -> bool:
 
 def _traced_order(node: fx.Node) -> list[int] | None:
     value = node.meta.get("val")
-    if not isinstance(value, torch.Tensor) or not value.is_xla or value.dim() < 2:
+    if not isinstance(value, torch.Tensor) or value.device.type != "xla" or value.dim() < 2:
         return None
     strides = [s.node.hint if isinstance(s, torch.SymInt) else s for s in value.stride()]
     return None if None in strides else sorted(range(len(strides)), key=lambda d: -strides[d])

@@ -41,7 +41,7 @@ def is_plain(value: object) -> bool:
     return (
         type(value) in (torch.Tensor, torch.nn.Parameter)
         and isinstance(value, torch.Tensor)
-        and value.is_xla
+        and value.device.type == "xla"
         and not torch._C._functorch.is_functorch_wrapped_tensor(value)
     )
 

@@ -155,7 +155,7 @@ def _compile_without_inductor(
 ) -> Any:
     """Inductor, the default of `torch.compile`, writes no code for our device."""
     values = [*inputs, *(node.meta.get("example_value") for node in graph.graph.nodes)]
-    if any(isinstance(value, torch.Tensor) and value.is_xla for value in values):
+    if any(isinstance(value, torch.Tensor) and value.device.type == "xla" for value in values):
         return torch._dynamo.lookup_backend("openxla")(graph, inputs)
     return original(backend, graph, inputs, **options)
 

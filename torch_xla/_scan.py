@@ -108,7 +108,7 @@ class _Sources(TorchFunctionMode):
 
 @contextlib.contextmanager
 def _pausing_enclosing_scan() -> Iterator[Callable[[Any], Any]]:
-    """Only the innermost scan makes stand-ins. Gives the way to ask the one around it for its own."""
+    """Only the innermost scan makes stand-ins. Gives the way to ask the next one for its own."""
     modes = torch.overrides._get_current_function_mode_stack()
     enclosing = next((m for m in modes if isinstance(m, _Sources) and not m.is_paused), None)
     if enclosing is None:

@@ -56,7 +56,8 @@ def _example_inputs(exported: ExportedProgram) -> list[Any]:
 def _weights(exported: ExportedProgram) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
     """The distinct ones, and for each name the one under which its tensor is kept."""
     known = {**exported.state_dict, **exported.constants}
-    weights, names, firsts = {}, {}, {}
+    weights, names = {}, {}
+    firsts: dict[object, str] = {}
     for spec in exported.graph_signature.input_specs:
         if spec.kind in _WEIGHT_KINDS and spec.target is not None:
             weight: Any = known[spec.target]

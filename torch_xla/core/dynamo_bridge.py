@@ -21,7 +21,8 @@ _FUNCTION_PACKAGES = ("torch", "operator", "_operator", "builtins", "math")
 _OFF_THE_TAPE = frozenset(
     """_set_grad_enabled _enter_autocast _exit_autocast _enter_inference_mode _exit_inference_mode
     with_effects print setattr requires_grad_ detach_ set_ resize_ resize_as_ as_strided_ t_
-    transpose_ swapaxes_ swapdims_ squeeze_ unsqueeze_ run_and_save_rng_state run_with_rng_state""".split()  # noqa: SIM905
+    transpose_ swapaxes_ swapdims_ squeeze_ unsqueeze_
+    run_and_save_rng_state run_with_rng_state""".split()  # noqa: SIM905
 )
 
 

@@ -1,5 +1,6 @@
 """A loop over the first dimension of tensors, whose body is traced and compiled once."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +20,7 @@ def _length_of(xs: Any) -> int:
     lengths = {leaf.shape[0] for leaf in leaves}
     if len(lengths) != 1 or 0 in lengths:
         raise ValueError(
-            f"scan needs one first dimension, not empty, for all of `xs`, but got {sorted(lengths)}."
+            f"scan needs one length above 0 for all of `xs`, but got {sorted(lengths)}."
         )
     length: int = lengths.pop()
     return length
@@ -28,7 +29,7 @@ def _length_of(xs: Any) -> int:
 def _unrolled(fn: _Step, carry: Any, xs: Any, length: int) -> tuple[Any, Any]:
     ys = []
     for index in range(length):
-        carry, y = fn(carry, pytree.tree_map_only(torch.Tensor, lambda x, i=index: x[i], xs))
+        carry, y = fn(carry, pytree.tree_map_only(torch.Tensor, operator.itemgetter(index), xs))
         ys.append(y)
     return carry, pytree.tree_map(lambda *y: None if y[0] is None else torch.stack(y), *ys)
 
@@ -40,14 +41,14 @@ def scan(
     partition_fn: Callable[..., Any] | None = None,
     is_fn_pure: bool = False,
 ) -> tuple[Any, Any]:
-    """Does `carry, y = fn(carry, x)` for each slice `x` of `xs`; returns `carry` and the stacked `y`.
+    """Does `carry, y = fn(carry, x)` for each slice `x` of `xs`. Returns `carry` and all `y`.
 
     All of these are tensors, or lists, tuples and dicts of tensors. Gradients reach `init`, `xs`
     and the tensors that `fn` uses from outside.
 
-    Any `partition_fn` but PyTorch's `default_partition` asks for less memory: the backward pass then
-    keeps only the carries and computes the rest again. `is_fn_pure` permits reusing an earlier
-    trace; `fn` is traced once in each call whatever it says.
+    Any `partition_fn` but PyTorch's `default_partition` asks for less memory: the backward pass
+    then keeps only the carries and computes the rest again. `is_fn_pure` permits reusing an
+    earlier trace; `fn` is traced once in each call whatever it says.
     """
     length = _length_of(xs)
     fn = partitioned(fn, partition_fn)
