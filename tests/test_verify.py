@@ -45,6 +45,11 @@ PROGRAM = """
     found["verified"] = met.counter_value("VerifiedOp")
     found["small"], found["large"] = finding(lambda: flush(2)), finding(lambda: flush(100))
     found["afterwards"] = product[0].item()
+
+    # To the comparison, another CPU kernel is the same as a wrong lowering.
+    library = torch.library.Library("aten", "IMPL")
+    library.impl("expm1", lambda x: (x.exp() - 1) * 1.001, "CPU")
+    found["planted"] = finding(lambda: torch.rand(3, device="xla").cos().expm1().sum())
     print(json.dumps(found))
 """
 
@@ -57,6 +62,7 @@ def test_only_a_real_difference_is_named_with_its_line_and_a_program(tmp_path):
     line = next(i for i, text in enumerate(PROGRAM.splitlines(), 1) if "# the line" in text)
     assert "the compiled aten::mul(f32[2])" in found["small"]
     assert f"flush@{tmp_path / 'program.py'}:{line}." in found["small"]
+    assert "aten::expm1(f32[3])" in found["planted"] and "3 of 3 elements" in found["planted"]
     assert abs(found["afterwards"] - 0.41078) < 1e-4
 
     programs = [found[size].partition("shows it:")[2] for size in ("small", "large")]
