@@ -53,7 +53,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 foreach(name ${INSTRUCTION_SETS})
   add_library(${name} OBJECT src/kernels/simd/routines.cpp)
-  target_compile_options(${name} PRIVATE -O3 -m${name} -mfma -ffp-contract=fast)
+  target_compile_options(${name} PRIVATE -O3 -m${name} -mfma -mf16c -ffp-contract=fast)
   target_compile_definitions(${name} PRIVATE ROUTINES=${name}_routines)
 endforeach()
 

@@ -34,12 +34,28 @@ def agree(cases, tolerance=1e-5):
 
 def test_products_in_every_transposition():
     sizes = [(1, 67, 130), (70, 1, 33), (5, 3, 401), (13, 17, 9), (103, 81, 390), (8, 700, 300)]
+    sizes += [(20, 33, 9000), (2, 500, 600)]  # threads share the sum
     cases = []
     for (m, n, k), flip_a, flip_b in itertools.product(sizes, [False, True], [False, True]):
         a = torch.randn(k, m).T if flip_a else torch.randn(m, k)
         b = torch.randn(n, k).T if flip_b else torch.randn(k, n)
         cases.append((torch.mm, [a, b]))
     agree(cases)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_products_of_16_bit_floats(dtype):
+    def program(device):
+        def small_integers(*shape):  # whose sums are exact in any order
+            return torch.randint(-2, 3, shape).to(dtype).to(device)
+
+        results = []
+        for m, n, k in [(1, 2100, 131), (5, 13, 2301), (40, 30, 50)]:
+            a = small_integers(m, k)
+            results += [a @ small_integers(k, n), a @ small_integers(n + 1, k)[1:].T]
+        return results
+
+    same_as_cpu(program, rtol=0, atol=0)
 
 
 def test_products_read_views_in_place():

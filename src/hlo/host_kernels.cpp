@@ -74,12 +74,18 @@ Placement trace_back(Value x) {
 
 int64_t count_along(Value x, const Ints& axes) { return product(bounds(pick(x.shape(), axes))); }
 
+kernels::Format format_of(DType dtype) {
+  if (dtype == DType::f32) return kernels::Format::f32;
+  return dtype == DType::bf16 ? kernels::Format::bf16 : kernels::Format::f16;
+}
+
 /// As [outer, inner, rows, columns].
-Placement place_matrices(Value x, const Ints& batch, const Ints& rows, const Ints& columns) {
+Placement place_matrices(Value x, const Ints& batch, const Ints& rows, const Ints& columns,
+                         DType dtype) {
   const int64_t inner = batch.empty() ? 1 : x.dim(batch.back()).bound();
   const Shape shape{count_along(x, batch) / inner, inner, count_along(x, rows),
                     count_along(x, columns)};
-  return place(reshape(transpose(x, joined(joined(batch, rows), columns)), shape), {2, 3});
+  return place(reshape(transpose(x, joined(joined(batch, rows), columns)), shape), {2, 3}, dtype);
 }
 
 /// Null unless the axes are neighbours, and the reduction is one that XLA would not fuse: it takes
@@ -121,7 +127,7 @@ bool suits_kernels(const Values& arrays) {
          });
 }
 
-Placement place(Value x, const Ints& axes) {
+Placement place(Value x, const Ints& axes, DType dtype) {
   Placement found = trace_back(x);
   const auto is_long = [&](int64_t axis) { return x.dim(axis) != 1; };
   const auto is_contiguous = [&](int64_t axis) {
@@ -131,7 +137,9 @@ Placement place(Value x, const Ints& axes) {
     found = dense(x);
   }
   if (!is_long(x.rank() - 1)) found.strides.back() = 1;
-  found.storage = cast(found.storage, DType::f32);
+  // A conversion is a copy, which should be of no more than is needed.
+  if (x.dtype() != dtype && found.storage.count().bound() > 4 * x.count().bound()) found = dense(x);
+  found.storage = cast(found.storage, dtype);
   return found;
 }
 
@@ -184,11 +192,16 @@ Value dot_by_kernel(Value a, Value b, const DotAxes& axes, const Shape& shape) {
     return dot_by_kernel(b, a, {axes.b_contracting, axes.a_contracting, axes.b_batch, axes.a_batch},
                          shape);
   }
-  const Placement left = place_matrices(a, axes.a_batch, a_free, axes.a_contracting);
-  const Placement right = place_matrices(b, axes.b_batch, axes.b_contracting, b_free);
+  const Placement left = place_matrices(a, axes.a_batch, a_free, axes.a_contracting, DType::f32);
+  const DType stored = has_few_rows(sizes) ? b.dtype() : DType::f32;
+  const Placement right = place_matrices(b, axes.b_batch, axes.b_contracting, b_free, stored);
   const int64_t inner = axes.a_batch.empty() ? 1 : a.dim(axes.a_batch.back()).bound();
-  const kernels::Product plan{count_along(a, axes.a_batch) / inner, inner, sizes, left.strided<4>(),
-                              right.strided<4>()};
+  const kernels::Product plan{count_along(a, axes.a_batch) / inner,
+                              inner,
+                              sizes,
+                              left.strided<4>(),
+                              right.strided<4>(),
+                              format_of(stored)};
   return call_kernel("product", plan, {left.storage, right.storage}, {shape})[0];
 }
 

@@ -27,8 +27,8 @@ struct Placement {
   }
 };
 
-/// `x` as f32, contiguous along at least one of `axes`, which include the last.
-Placement place(Value x, const Ints& axes);
+/// `x` as `dtype`, contiguous along at least one of `axes`, which include the last.
+Placement place(Value x, const Ints& axes, DType dtype = DType::f32);
 
 Values emit_kernel_call(std::string_view name, const Ints& plan, const Values& operands,
                         std::vector<Type> results);

@@ -10,9 +10,6 @@ namespace {
 constexpr int64_t deepest_block = 384;
 constexpr int64_t rows_packed_at_once = 16 * strip_height;
 
-/// With so few rows, packing the right operand would take longer than the product.
-bool has_few_rows(Sizes sizes) { return sizes.rows <= 2 * strip_height; }
-
 Split column_blocks(Sizes sizes) {
   const int64_t depth = Split::at_most(sizes.depth, deepest_block).longest();
   return Split::at_most(sizes.columns, cached_floats() / depth, routines().panel_width);
@@ -41,15 +38,23 @@ void multiply_strips(Matrix a, int64_t strip_stride, Panels b, Rows c, Sizes siz
   }
 }
 
-void multiply_block(Matrix a, Panels b, Rows c, Sizes sizes, bool accumulate) {
+bool needs_packing(Matrix a) {
   constexpr int64_t nearby = 64;  // columns that are no further apart share the cache well
-  if (a.row_stride != 1 || a.column_stride <= nearby) {
-    return multiply_panels(a, b, c, sizes, accumulate);
-  }
+  return a.row_stride == 1 && a.column_stride > nearby;
+}
+
+void prefetch(const float* row, int64_t count) {
+  for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(row + i);
+}
+
+void multiply_block(Matrix a, Panels b, Rows c, Sizes sizes, bool accumulate) {
+  if (!needs_packing(a)) return multiply_panels(a, b, c, sizes, accumulate);
   PackedStrips strips(rows_packed_at_once, sizes.depth);
   for (int64_t row = 0; row < sizes.rows; row += rows_packed_at_once) {
     const int64_t rows = std::min(rows_packed_at_once, sizes.rows - row);
-    for (int64_t k = 0; k < sizes.depth; ++k) strips.set_column(k, a.from(row, k).data, rows);
+    for (int64_t k = 0; k < sizes.depth; ++k) {
+      strips.set_column(k, a.from(row, k).data, rows, a.from(row, k + 8).data);
+    }
     strips.multiply(b, c.from(row, 0), {rows, sizes.columns, sizes.depth}, accumulate);
   }
 }
@@ -64,6 +69,39 @@ void multiply_streaming(Matrix a, Matrix b, Rows c, Sizes sizes, bool accumulate
   }
 }
 
+/// Widens `b` a cached block at a time, so that memory is read at 16 bits an element.
+void multiply_narrow(Matrix a, const uint16_t* b, const Product& product, Rows c, Sizes sizes) {
+  const auto [row_stride, column_stride] = std::pair(product.b.strides[2], product.b.strides[3]);
+  const bool by_rows = column_stride == 1;
+  const Split depths = Split::at_most(sizes.depth, by_rows ? 8 : 2048, 8);
+  const Split columns = Split::at_most(sizes.columns, by_rows ? 2048 : 4, 4);
+  const int64_t stride = odd_stride((by_rows ? columns : depths).longest());
+  const Scratch wide(8 * stride);
+  const Matrix block = by_rows ? Matrix{wide.data(), stride, 1} : Matrix{wide.data(), 1, stride};
+  for (int64_t block_of_columns = 0; block_of_columns < columns.count(); ++block_of_columns) {
+    const Range j = columns[block_of_columns];
+    for (int64_t part = 0; part < depths.count(); ++part) {
+      const Range k = depths[part];
+      const uint16_t* corner = b + k.start * row_stride + j.start * column_stride;
+      for (int64_t line = 0; line < (by_rows ? k : j).size; ++line) {
+        routines().widen(corner + line * (by_rows ? row_stride : column_stride), product.b_format,
+                         wide.data() + line * stride, (by_rows ? j : k).size);
+      }
+      multiply(a.from(0, k.start), block, c.from(0, j.start), {sizes.rows, j.size, k.size},
+               part > 0);
+    }
+  }
+}
+
+/// Whether threads had better share the sum than the result: if the result is small beside the
+/// operands, or each would otherwise stream a piece of every row.
+bool shares_depth(const Product& product) {
+  const auto [rows, columns, depth] = product.sizes;
+  if (product.outer * product.inner > 1 || rows * columns > 1 << 15) return false;
+  return has_few_rows(product.sizes) ? product.b.strides[3] == 1 && depth >= 64 * rows
+                                     : depth >= 8 * std::max(rows, columns);
+}
+
 }  // namespace
 
 Panels pack_panels(Matrix b, int64_t depth, int64_t columns, float* to) {
@@ -72,6 +110,9 @@ Panels pack_panels(Matrix b, int64_t depth, int64_t columns, float* to) {
   const int64_t at_once = b.column_stride == 1 ? 8 : depth;  // to read along the memory
   for (int64_t k = 0; k < depth; k += at_once) {
     for (int64_t j = 0; j < columns; j += width) {
+      for (int64_t next = k + at_once; next < std::min(k + 2 * at_once, depth); ++next) {
+        prefetch(b.from(next, j).data, width);
+      }
       simd.copy(b.from(k, j), {to + j * depth + k * width, width}, std::min(at_once, depth - k),
                 std::min(width, columns - j));
     }
@@ -87,7 +128,9 @@ PackedStrips::PackedStrips(int64_t most_rows, int64_t most_depth)
     : strip_stride_(odd_stride(most_depth * strip_height)),
       memory_(divide_up(most_rows, strip_height) * strip_stride_) {}
 
-void PackedStrips::set_column(int64_t k, const float* elements, int64_t rows) {
+void PackedStrips::set_column(int64_t k, const float* elements, int64_t rows,
+                              const float* upcoming) {
+  prefetch(upcoming, rows);
   float* to = memory_.data() + k * strip_height;
   for (; rows >= strip_height; rows -= strip_height) {
     std::memcpy(to, elements, strip_height * sizeof(float));
@@ -127,37 +170,54 @@ void multiply(Matrix a, Matrix b, Rows c, Sizes sizes, bool accumulate) {
   }
 }
 
-void make_tiles(Split& rows, Split& columns, int64_t copies, int64_t tasks) {
+void make_tiles(Split& rows, Split& columns, int64_t copies, int64_t tasks, bool packs_both) {
   while (copies * rows.count() * columns.count() < tasks) {
-    const bool by_rows = !columns.can_refine() || rows.longest() > 2 * columns.longest();
+    const bool by_rows =
+        !columns.can_refine() || rows.longest() >= (packs_both ? 1 : 3) * columns.longest();
     Split& longer = by_rows ? rows : columns;
     if (!longer.can_refine()) return;
     longer = longer.refined();
   }
 }
 
-void multiply(const Product& product, const float* a, const float* b, float* c, const Team& team) {
+void multiply(const Product& product, const float* a, const void* b, float* c, const Team& team) {
   const Sizes sizes = product.sizes;
   const int64_t batch = product.outer * product.inner;
+  const int64_t size = sizes.rows * sizes.columns;
   const bool streams = has_few_rows(sizes);
   const int64_t work = batch * std::max<int64_t>(sizes.rows, 16) *
                        std::max<int64_t>(sizes.columns, 16) * sizes.depth;
-  const int64_t tasks = team.tasks_for(work, streams ? 1 : 4);
+  const int64_t tasks = team.tasks_for(work, streams ? 2 : 4);
+  const Split depths(sizes.depth, shares_depth(product) ? tasks : 1, 32);
   Split rows(sizes.rows, 1, streams ? sizes.rows : strip_height);
   Split columns(sizes.columns, 1, routines().panel_width);
-  make_tiles(rows, columns, batch, tasks);
-  const int64_t tiles = rows.count() * columns.count();
-  team.share(batch * tiles, work, [&](int64_t tile) {
-    const int64_t index = tile / tiles;
-    const int64_t outer = index / product.inner;
-    const int64_t inner = index % product.inner;
-    const Range i = rows[tile % tiles / columns.count()];
-    const Range j = columns[tile % columns.count()];
-    multiply(matrix_at(a, product.a, outer, inner).from(i.start, 0),
-             matrix_at(b, product.b, outer, inner).from(0, j.start),
-             Rows{c, sizes.columns}.from(index * sizes.rows + i.start, j.start),
-             {i.size, j.size, sizes.depth});
+  make_tiles(rows, columns, batch * depths.count(), tasks,
+             needs_packing(matrix_at(a, product.a, 0, 0)));
+  const Scratch partial_sums((depths.count() - 1) * size);
+
+  team.share(batch * depths.count() * rows.count() * columns.count(), work, [&](int64_t task) {
+    const Range j = columns[take_digit(task, columns.count())];
+    const Range i = rows[take_digit(task, rows.count())];
+    const int64_t part = take_digit(task, depths.count());
+    const Range k = depths[part];
+    const int64_t outer = task / product.inner;
+    const int64_t inner = task % product.inner;
+    const Matrix left = matrix_at(a, product.a, outer, inner).from(i.start, k.start);
+    const int64_t right = product.b.at({outer, inner, k.start, j.start});
+    float* sums = part == 0 ? c + task * size : partial_sums.data() + (part - 1) * size;
+    const Rows tile = Rows{sums, sizes.columns}.from(i.start, j.start);
+    if (product.b_format == Format::f32) {
+      multiply(left,
+               {static_cast<const float*>(b) + right, product.b.strides[2], product.b.strides[3]},
+               tile, {i.size, j.size, k.size});
+    } else {
+      multiply_narrow(left, static_cast<const uint16_t*>(b) + right, product, tile,
+                      {i.size, j.size, k.size});
+    }
   });
+  for (int64_t part = 1; part < depths.count(); ++part) {
+    routines().add(c, partial_sums.data() + (part - 1) * size, size);
+  }
 }
 
 }  // namespace lazuli::kernels

@@ -12,7 +12,9 @@ const Routines* choose() {
   if (choice == none) return nullptr;
 #ifdef __x86_64__
   if (choice == automatic && __builtin_cpu_supports("avx512f")) return &avx512f_routines;
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return &avx2_routines;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("f16c"))
+    return &avx2_routines;
 #endif
   return nullptr;
 }

@@ -75,6 +75,8 @@ struct CellGradient {
 /// all results are finite.
 using Transform = bool (*)(const float* const* from, float* const* to, int64_t count);
 
+enum class Format : int64_t { f32, bf16, f16 };
+
 struct Routines {
   int64_t lanes, panel_width;
 
@@ -87,6 +89,7 @@ struct Routines {
   void (*dot_products)(const Matrix& a, const Matrix& b, const Rows& c, int64_t rows,
                        int64_t columns, int64_t depth, bool accumulate);
   void (*copy)(const Matrix& from, const Rows& to, int64_t rows, int64_t columns);
+  void (*widen)(const uint16_t* from, Format format, float* to, int64_t count);
 
   /// NaN if there is one.
   float (*largest)(const float* x, int64_t count);

@@ -58,6 +58,10 @@ void binary(const Call& call) {
   Kernel(call.plan<Plan>(), call.in(0), call.in(1), call.out(0), call.team);
 }
 
+void product(const Call& call) {
+  multiply(call.plan<Product>(), call.in(0), call.in<void>(1), call.out(0), call.team);
+}
+
 void attention_forward(const Call& call) {
   attend(call.plan<Attention>(), {call.in(0), call.in(1), call.in(2), call.in(4), *call.in(3)},
          call.out(0), call.out(1), call.team);
@@ -126,7 +130,7 @@ void recurrence_backward(const Call& call) {
 const pjrt::FfiRegistration registered[] = {
     pjrt::FfiTarget<formulas>("lazuli_formulas"),
     pjrt::FfiTarget<paste_in_place>("lazuli_paste"),
-    Target<binary<Product, multiply>>("lazuli_product"),
+    Target<product>("lazuli_product"),
     Target<binary<Convolution, convolve>>("lazuli_convolution"),
     Target<binary<Convolution, input_gradient>>("lazuli_input_gradient"),
     Target<binary<Convolution, weight_gradient>>("lazuli_weight_gradient"),

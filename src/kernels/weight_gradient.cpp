@@ -1,7 +1,5 @@
 // The gradient of a convolution's weight: the transposed gradient of the output, times the patches
 // of the input.
-#include <utility>
-
 #include "kernels/weights.h"
 #include "kernels/winograd.h"
 
@@ -125,7 +123,9 @@ void sum_block(const Convolution& how, const Patches& patches, Range pixels, con
     const Range k = depths[part];
     patches.gather({pixels.start + k.start, k.size}, input, {gathered.data(), stride},
                    [&](int64_t row, int64_t pixel) {
-                     strips.set_column(row, grad + pixel * how.groups * how.outputs, rows);
+                     const Matrix grads{grad, how.groups * how.outputs};
+                     strips.set_column(row, grads.from(pixel, 0).data, rows,
+                                       grads.from(pixel + 8, 0).data);
                    });
     strips.multiply({gathered.data(), stride, routines().panel_width}, sums,
                     {rows, columns, k.size}, part > 0);
@@ -168,11 +168,10 @@ void weight_gradient(const Convolution& how, const float* input, const float* gr
   const WeightSums sums(how, shares, result);
 
   team.share(shares * blocks, how.work(), [&](int64_t task) {
-    const auto next = [&](int64_t count) { return std::exchange(task, task / count) % count; };
-    const Range tap = taps[next(taps.count())];
-    const Range in = inputs[next(inputs.count())];
-    const Range out = outputs[next(outputs.count())];
-    const int64_t group = next(how.groups);
+    const Range tap = taps[take_digit(task, taps.count())];
+    const Range in = inputs[take_digit(task, inputs.count())];
+    const Range out = outputs[take_digit(task, outputs.count())];
+    const int64_t group = take_digit(task, how.groups);
     const int64_t share = task;
     const Patches patches(how, tap, in);
     const int64_t first = patches.count() * share / shares;

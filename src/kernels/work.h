@@ -10,6 +10,13 @@ namespace lazuli::kernels {
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t unit) { return divide_up(a, unit) * unit; }
 
+/// Takes the last digit off `number`, in the given base.
+constexpr int64_t take_digit(int64_t& number, int64_t base) {
+  const int64_t digit = number % base;
+  number /= base;
+  return digit;
+}
+
 struct Range {
   int64_t start = 0, size = 0;
   int64_t end() const { return start + size; }

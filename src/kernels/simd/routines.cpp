@@ -15,6 +15,7 @@ constinit const Routines ROUTINES{
     .correlate_channels = correlate_channels,
     .dot_products = dot_products,
     .copy = copy,
+    .widen = widen,
     .largest = largest,
     .exponentiate = exponentiate,
     .rescale = rescale,
