@@ -1,4 +1,4 @@
-// The steps of recurrent layers, on one vector of features at a time.
+// The steps of recurrent layers, on a few features at a time.
 #pragma once
 
 #include "kernels/simd/vector.h"
@@ -6,27 +6,39 @@
 namespace lazuli::kernels {
 namespace {
 
-/// A vector for each gate, or only the first. The compiler drops those that nothing reads.
-struct Gates {
-  Vector at[4];
+/// A step is one long chain of instructions, so two vectors go through it side by side.
+struct Pair {
+  Vector low, high;
 };
 
+/// A pair for each gate, or only the first. The compiler drops those that nothing reads.
+struct Gates {
+  Pair at[4];
+};
+
+inline Pair operator+(const Pair& a, const Pair& b) { return {a.low + b.low, a.high + b.high}; }
 inline Gates operator+(const Gates& a, const Gates& b) {
   return {a.at[0] + b.at[0], a.at[1] + b.at[1], a.at[2] + b.at[2], a.at[3] + b.at[3]};
 }
-inline Gates operator-(const Gates& a, const Gates& b) { return {a.at[0] - b.at[0]}; }
-inline Gates operator-(int a, const Gates& b) { return {static_cast<float>(a) - b.at[0]}; }
-inline Gates operator*(const Gates& a, const Gates& b) { return {a.at[0] * b.at[0]}; }
-inline Gates sigmoid(const Gates& x) { return {1.0F / (1.0F + exp(-x.at[0]))}; }
 
-inline Gates tanh(const Gates& gates) {
-  const Vector x = gates.at[0];
-  const Vector square = x * x;
-  Vector series = square * (62.0F / 2835) - 17.0F / 315;
-  series = series * square + 2.0F / 15;
-  series = series * square - 1.0F / 3;
-  // Near 0, the difference from 1 would lose digits.
-  return {square < 0.09F ? series * square * x + x : 1.0F - 2.0F / (exp(x + x) + 1.0F)};
+inline Gates each(const auto& function, const auto&... x) {
+  return {Pair{function(x.at[0].low...), function(x.at[0].high...)}};
+}
+
+inline Gates operator-(const Gates& a, const Gates& b) {
+  return each([](Vector x, Vector y) { return x - y; }, a, b);
+}
+inline Gates operator-(int a, const Gates& b) {
+  return each([a](Vector y) { return static_cast<float>(a) - y; }, b);
+}
+inline Gates operator*(const Gates& a, const Gates& b) {
+  return each([](Vector x, Vector y) { return x * y; }, a, b);
+}
+inline Gates sigmoid(const Gates& a) {
+  return each([](Vector x) { return 1.0F / (1.0F + exp(-x)); }, a);
+}
+inline Gates tanh(const Gates& a) {
+  return each([](Vector x) { return tanh(x); }, a);
 }
 
 struct Vectors {
@@ -44,8 +56,8 @@ struct Vectors {
   static Gates join(const Parts& x) {
     return {x.first.at[0], x.second.at[0], x.third.at[0], x.fourth.at[0]};
   }
-  static Gates where_positive(const Gates& x, const Gates& y) {
-    return {x.at[0] <= 0.0F ? Vector{} : y.at[0]};
+  static Gates where_positive(const Gates& a, const Gates& b) {
+    return each([](Vector x, Vector y) { return x <= 0.0F ? Vector{} : y; }, a, b);
   }
 };
 
@@ -53,31 +65,46 @@ struct Vectors {
 template <int Count, class Access>
 struct Features {
   int64_t at, width;
-  Access access;
+  Access low, high;
 
   Gates load(const float* row) const {
     Gates x{};
 #pragma GCC unroll 4
-    for (int i = 0; i < Count; ++i) x.at[i] = access.load(row + i * width + at);
+    for (int i = 0; i < Count; ++i) {
+      x.at[i] = {low.load(row + i * width + at), high.load(row + i * width + at + lanes)};
+      __builtin_prefetch(row + (Count + i) * width + at);  // for the next sequence
+    }
     return x;
   }
   void store(float* row, const Gates& x) const {
 #pragma GCC unroll 4
-    for (int i = 0; i < Count; ++i) access.store(row + i * width + at, x.at[i]);
+    for (int i = 0; i < Count; ++i) {
+      low.store(row + i * width + at, x.at[i].low);
+      high.store(row + i * width + at + lanes, x.at[i].high);
+      __builtin_prefetch(row + (Count + i) * width + at);
+    }
   }
 };
 
-/// Calls `visit(number of the cell, gates, hidden, memory)` with the Features of each vector.
+/// Calls `visit(number of the cell, gates, hidden, memory)` with the Features of each pair.
 template <class Visit>
 [[gnu::always_inline]] inline void for_each_feature(Cell cell, int64_t width, const Visit& visit) {
   with_constant<4>(static_cast<int>(cell) + 1, [&](auto number) {
     constexpr auto kind = static_cast<Cell>(decltype(number)::value - 1);
-    for_each_vector(width, [&]<class Access>(int64_t at, Access access) {
+    int64_t at = 0;
+    const auto visit_pair = [&]<class Access>(Access low, Access high) {
       visit(Constant<static_cast<int>(kind)>(),
-            Features<gate_count(kind), Access>{at, width, access},
-            Features<1, Access>{at, width, access},
-            Features<kind == Cell::lstm ? 1 : 0, Access>{at, width, access});
-    });
+            Features<gate_count(kind), Access>{at, width, low, high},
+            Features<1, Access>{at, width, low, high},
+            Features<(kind == Cell::lstm ? 1 : 0), Access>{at, width, low, high});
+    };
+    for (; at + 2 * lanes <= width; at += 2 * lanes) visit_pair(Whole(), Whole());
+    const auto left = static_cast<int>(width - at);
+    if (left > lanes) {
+      visit_pair(Part{lanes}, Part{left - lanes});
+    } else if (left > 0) {
+      visit_pair(Part{left}, Part{0});
+    }
   });
 }
 

@@ -90,22 +90,30 @@ inline float total(Vector x) {
   return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
 }
 
-/// Within 2 ulp from -87 to 88. It is 0 below that range, and stays at its last value above.
+/// Within a few ulp from -87 to 88. It is 0 below that range, and stays at its last value above.
 inline Vector exp(Vector x) {
   constexpr float rounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
   const Vector bounded = x > 88.0F ? splat(88) : x;
   const Vector shifted = bounded * 1.44269504F + rounder;
   const Vector twos = shifted - rounder;
   const Vector rest = (bounded - twos * 0.693359375F) + twos * 2.12194440e-4F;
-  Vector series = rest * (1.0F / 5040) + 1.0F / 720;
-  series = series * rest + 1.0F / 120;
-  series = series * rest + 1.0F / 24;
-  series = series * rest + 1.0F / 6;
-  series = series * rest + 0.5F;
-  series = series * rest + 1.0F;
-  series = series * rest + 1.0F;
+  // Taylor's series, in pairs of terms that do not wait for each other.
+  const Vector square = rest * rest;
+  const Vector high =
+      (rest * (1.0F / 5040) + 1.0F / 720) * square + (rest * (1.0F / 120) + 1.0F / 24);
+  const Vector low = (rest * (1.0F / 6) + 0.5F) * square + rest;
+  const Vector series = (high * (square * square) + low) + 1.0F;
   const auto power = (Vector)(((Integers)shifted + 127) << 23);
   return x < -87.0F ? Vector{} : series * power;
+}
+
+inline Vector tanh(Vector x) {
+  const Vector square = x * x;
+  Vector series = square * (62.0F / 2835) - 17.0F / 315;
+  series = series * square + 2.0F / 15;
+  series = series * square - 1.0F / 3;
+  // Near 0, the difference from 1 would lose digits.
+  return square < 0.09F ? series * square * x + x : 1.0F - 2.0F / (exp(x + x) + 1.0F);
 }
 
 }  // namespace
