@@ -166,6 +166,8 @@ def _hold_back_recomputation(original: _Function, *args: Any) -> Any:
     XLA would merge that run with the first, or do it early, and keep the values either way.
     """
     inputs = original(*args)
+    if _XLAC._is_capturing():  # a scan recomputes in a loop of its own, which is barrier enough
+        return inputs
     held = [
         tensor
         for tensor in tree_leaves(inputs)

@@ -152,6 +152,7 @@ void bind_functions(py::module_& module) {
   module.def("_value_id", [](const at::Tensor& tensor) {
     return reinterpret_cast<uintptr_t>(device::slot_of(tensor.storage()).cell.get());
   });
+  module.def("_is_capturing", [] { return run::Capture::current() != nullptr; });
   module.def("_is_whole", is_whole);
   module.def(
       "_form_of",

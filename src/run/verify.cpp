@@ -9,6 +9,7 @@
 #include "run/interpreter.h"
 #include "run/launch.h"
 #include "run/memory.h"
+#include "run/narrowing.h"
 #include "run/reproducer.h"
 #include "trace/dump.h"
 #include "trace/kernel.h"
@@ -175,6 +176,9 @@ std::shared_ptr<const Program> program_for(const trace::Graph& graph) {
 
 bool Verification::wanted() {
   static const bool is_on = flag_setting("XLA_VERIFY");
+  TORCH_CHECK(!is_on || !narrows_floats(),
+              "XLA_VERIFY compares values in their own types, so it cannot be combined with "
+              "XLA_USE_BF16, XLA_USE_F16 or XLA_DOWNCAST_BF16.");
   return is_on;
 }
 
