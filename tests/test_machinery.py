@@ -125,7 +125,7 @@ def test_generators_of_ones_own():
     second = draw(generator)
     assert first != second and generator.initial_seed() == 5 and generator.device.type == "xla"
     assert [draw(each) for each in [*copies, generator.set_state(state)]] == [second] * 3
-    assert draw(generator.manual_seed(5)) == first
+    assert draw(generator.manual_seed(5)) == first and generator.get_offset() == 1
     assert torch.equal(torch.xla.get_rng_state(), default)
 
 

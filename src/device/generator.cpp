@@ -25,8 +25,9 @@ class Generator final : public c10::GeneratorImpl {
     return seed_;
   }
 
-  void set_offset(uint64_t) override { refuse_offsets(); }
-  uint64_t get_offset() const override { refuse_offsets(); }
+  /// The number of keys drawn since the seed. Copying and pickling a generator ask for it.
+  void set_offset(uint64_t offset) override { state_ = seed_ + offset * stride; }
+  uint64_t get_offset() const override { return (state_ - seed_) * inverse_stride; }
 
   void set_state(const c10::TensorImpl& state) override {
     at::detail::check_rng_state(state);
@@ -44,16 +45,15 @@ class Generator final : public c10::GeneratorImpl {
 
   /// SplitMix64.
   uint64_t next() {
-    uint64_t key = state_ += 0x9e3779b97f4a7c15;
+    uint64_t key = state_ += stride;
     key = (key ^ key >> 30) * 0xbf58476d1ce4e5b9;
     key = (key ^ key >> 27) * 0x94d049bb133111eb;
     return key ^ key >> 31;
   }
 
  private:
-  [[noreturn]] static void refuse_offsets() {
-    C10_THROW_ERROR(Error, "An xla generator has no offset.");
-  }
+  static constexpr uint64_t stride = 0x9e3779b97f4a7c15, inverse_stride = 0xf1de83e19937733d;
+  static_assert(stride * inverse_stride == 1);
 
   Generator* clone_impl() const override {
     auto* copy = new Generator(device_.index());
