@@ -94,6 +94,14 @@ def test_devices_by_their_older_names():
     assert xm.is_xla_tensor(sent) and not xm.is_xla_tensor(torch.ones(1))
 
 
+def test_the_device_type_is_fixed_once_it_is_used(monkeypatch):
+    monkeypatch.setenv("PJRT_DEVICE", "CPU")
+    torch_xla.runtime.set_device_type("cpu")
+    with pytest.raises(RuntimeError, match="CPU is in use already"):
+        torch_xla.runtime.set_device_type("ABACUS")
+    assert torch_xla.runtime.device_type() == "CPU"
+
+
 def test_the_pending_program_and_a_barrier_in_it():
     x = torch.ones(3).to("xla").requires_grad_()
     y, z = x.tanh(), x.cos()

@@ -13,13 +13,14 @@ from typing import NoReturn
 from torch_xla import _imports
 from torch_xla._names import NAMES
 
-_INTERNAL = "It is a part of PyTorch/XLA's implementation, with no counterpart here."
+_INTERNAL = "It is a helper of PyTorch/XLA's own, with no counterpart here."
 _JAX = "It rests on JAX."
 _PALLAS = "It rests on JAX's Pallas kernels for TPUs. Use PyTorch's own operators."
 _BUILDER = "It exposes XLA's C++ builder, which is not linked here. Use torch.library.custom_op."
 _QUANTIZED = "The device has no quantized tensors or operators."
 _MARKERS = "Exported StableHLO carries no composites, markers or custom calls."
 _DYNAMIC = "Exported programs have fixed shapes."
+_POINT_TO_POINT = "Use xm.collective_permute."
 _TENSORFLOW = "There is no bridge to TensorFlow. Export StableHLO instead."
 
 # The first pattern that fits a missing name gives the reason.
@@ -27,6 +28,16 @@ _REASONS = {
     "core.xla_builder.*[jJ]ax*": _JAX,
     "core.xla_builder.*": _BUILDER,
     "core.xla_op_registry.*": _BUILDER,
+    "core.xla_model.*_bucketized*": "Use the plain collective, which takes a list of tensors.",
+    "core.xla_model.send": _POINT_TO_POINT,
+    "core.xla_model.recv": _POINT_TO_POINT,
+    "core.xla_model.do_on_ordinals": "Test xr.global_ordinal(), then call xm.rendezvous.",
+    "core.xla_model.xla_rendezvous": "Use xm.rendezvous.",
+    "core.xla_model.ToXlaTensorArena": "Use xm.send_cpu_data_to_device.",
+    "core.functions.*": "Build it from all_reduce and all_gather, which have gradients.",
+    "runtime.get_master_ip": "It would ask a cloud's metadata server. Read MASTER_ADDR.",
+    "runtime.runtime_device_attributes": "Use global_runtime_device_attributes.",
+    "experimental.plugins.*": "Plugins are always dynamic, and the one named is found by itself.",
     "debug.frame_parser_util.*": "PT_XLA_DEBUG_LEVEL prints the frames itself.",
     "debug.graph_saver.*": "Set XLA_SAVE_TENSORS_FILE, or call xm.get_stablehlo.",
     "debug.metrics_compare_utils.*": "Read the figures with metric_data and counter_value.",

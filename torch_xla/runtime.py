@@ -11,6 +11,20 @@ def device_type() -> str:
     return plugins._device_type().split("_")[0]
 
 
+def set_device_type(pjrt_device: str) -> None:
+    """Sets `PJRT_DEVICE`, which cannot change once the device has been used."""
+    if _XLAC._started() and pjrt_device.upper() != plugins._device_type():
+        raise RuntimeError(
+            f"The device type cannot become {pjrt_device}: {device_type()} is in use already."
+        )
+    os.environ["PJRT_DEVICE"] = pjrt_device
+
+
+def is_bf16_supported() -> bool:
+    """XLA has bfloat16 on every backend, if need be by computing in float32."""
+    return True
+
+
 def initialize_cache(path: str | os.PathLike[str], readonly: bool = False) -> None:
     """Keeps compiled programs in `path` instead of the default folder."""
     _XLAC._use_cache_folder(os.path.abspath(path), readonly)
