@@ -170,10 +170,10 @@ def test_small_helpers(monkeypatch, capsys):
     monkeypatch.setenv("SOME_SETTING", "0")
     assert [xu.getenv_as("SOME_SETTING", kind) for kind in (int, str)] == [0, "0"]
     assert xu.getenv_as("SOME_SETTING", bool) is False and xu.getenv_as("NO_SETTING", int, 4) == 4
-    data, found = {"a": [1, "b"], "c": (2,)}, []
+    data, found = {"a": [1, "b"], 3: (2,)}, []
     xu.for_each_instance(data, lambda x: isinstance(x, int), found.append)
     rewritten = xu.for_each_instance_rewrite(data, lambda x: isinstance(x, int), str)
-    assert found == [1, 2] and rewritten == {"a": ["1", "b"], "c": ("2",)}
+    assert found == [1, 3, 2] and rewritten == {"a": ["1", "b"], "3": ("2",)}
     assert len(set(xu.get_free_tcp_ports(2))) == 2 and xu.parallel_work(2, abs, [-1, 2]) == [1, 2]
     ((x, y),) = xu.FnDataGenerator(torch.neg, 2, torch.ones, dims=[3])
     assert x.shape == (2, 3) and xu.timed(y.sum, "sum: ", found.append) == -6

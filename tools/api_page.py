@@ -34,7 +34,7 @@ def page() -> str:
         module = importlib.import_module(f"torch_xla.{path}".rstrip("."))
         for name in names.split():
             found = getattr(module, name)
-            if isinstance(found, type) and issubclass(found, Unsupported):
+            if Unsupported in getattr(found, "__bases__", ()):
                 unsupported[module.__name__, found.reason].append(f"`{name}`")
             else:
                 supported[module.__name__].append(f"`{name}`")
@@ -43,8 +43,8 @@ def page() -> str:
     )
     text += "".join(f"| `{where}` | {', '.join(names)} |\n" for where, names in supported.items())
     text += "\n## Not supported\n\n| Module | Names | Reason |\n|---|---|---|\n"
-    for (where, reason), names in unsupported.items():
-        text += f"| `{where}` | {', '.join(names)} | {reason} |\n"
+    for (where, reason), missing in unsupported.items():
+        text += f"| `{where}` | {', '.join(missing)} | {reason} |\n"
     return text
 
 

@@ -6,6 +6,7 @@ import functools
 import types
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from itertools import chain
 from typing import Any
 
 import torch
@@ -28,10 +29,8 @@ def _slot_names(kind: type) -> list[str]:
     return [member.__name__ for member in members if isinstance(member, types.MemberDescriptorType)]
 
 
-def _items(value: Any) -> list[tuple[Any, Any]]:
-    if isinstance(value, Mapping):
-        return list(value.items())
-    return list(enumerate(value)) if isinstance(value, list | tuple | deque | set) else []
+def _elements(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | deque | set) else []
 
 
 def _attributes(value: Any) -> list[tuple[str, Any]]:
@@ -56,8 +55,9 @@ def _walk(data: Any, is_wanted: _Test) -> Iterator[tuple[Any, Any]]:
         if level == MOST_LEVELS:
             raise ValueError(f"The data is nested more than {MOST_LEVELS} levels deep.")
         seen[id(value)] = value
-        parts = _items(value) + _attributes(value)
-        stack += [(part, value, level + 1) for _, part in reversed(parts)]
+        parts = [*chain(*value.items())] if isinstance(value, Mapping) else _elements(value)
+        parts += [part for _, part in _attributes(value)]
+        stack += [(part, value, level + 1) for part in reversed(parts)]
 
 
 def find(data: Any, is_wanted: _Test) -> list[Any]:
@@ -96,11 +96,17 @@ def replace(data: Any, is_wanted: _Test, convert: Callable[[Any], Any]) -> Any:
             make = getattr(value, "_make", type(value))
             made[id(value)] = make([rebuild(item) for item in value])
         elif isinstance(value, Mapping) and not isinstance(value, MutableMapping):
-            made[id(value)] = {key: rebuild(item) for key, item in value.items()}
+            made[id(value)] = {rebuild(key): rebuild(item) for key, item in value.items()}
         else:
             new = made[id(value)] = _shallow_copy(value)
-            for key, item in _items(value):
-                new[key] = rebuild(item)
+            for index, element in enumerate(_elements(value)):
+                new[index] = rebuild(element)
+            if isinstance(value, Mapping):
+                items = [(rebuild(key), rebuild(item)) for key, item in value.items()]
+                if any(id(key) in changing for key in value):
+                    new.clear()
+                for key, item in items:
+                    new[key] = item
             for name, part in _attributes(value):
                 object.__setattr__(new, name, rebuild(part))  # a dataclass may be frozen
         return made[id(value)]
@@ -118,7 +124,7 @@ def _shallow_copy(value: Any) -> Any:
 
 
 def is_on_xla(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.is_xla
+    return isinstance(value, torch.Tensor) and value.device.type == "xla"
 
 
 def _is_on_host(value: Any) -> bool:

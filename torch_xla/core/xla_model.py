@@ -54,7 +54,7 @@ def wait_device_ops(devices: Sequence[_devices.DeviceLike] = ()) -> None:
 
 
 def is_xla_tensor(tensor: torch.Tensor) -> bool:
-    return tensor.is_xla
+    return _nested.is_on_xla(tensor)
 
 
 def get_xla_supported_devices(max_devices: int | None = None) -> list[str]:
@@ -79,7 +79,7 @@ def xla_device_kind(device: _devices.DeviceLike = None) -> str:
 
 def unlazy(tensors: Sequence[torch.Tensor]) -> None:
     """Computes the tensors, with all else that this thread has pending, and waits."""
-    for device in {tensor.device for tensor in tensors if tensor.is_xla}:
+    for device in {tensor.device for tensor in tensors if is_xla_tensor(tensor)}:
         _torch_module.synchronize(device)
 
 

@@ -10,7 +10,7 @@ import torch
 
 def to_dlpack(xla_tensor: torch.Tensor) -> Any:
     """A DLPack capsule with the tensor's present values, in host memory."""
-    if not xla_tensor.is_xla:
+    if xla_tensor.device.type != "xla":
         raise ValueError(f"Expected an xla tensor, but got one on {xla_tensor.device}.")
     return xla_tensor.detach().resolve_conj().__dlpack__()
 
