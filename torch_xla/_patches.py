@@ -55,7 +55,7 @@ def _with_xla(original: _Function) -> list[str]:
 
 def _is_plain_xla(tensor: torch.Tensor) -> bool:
     dispatches = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    return tensor.is_xla and not dispatches
+    return tensor.device.type == "xla" and not dispatches
 
 
 def _copy_storage(storage: torch.UntypedStorage, device: torch.device) -> torch.UntypedStorage:
@@ -111,23 +111,22 @@ def _reduce_with_storage(original: _Function, tensor: torch.Tensor, protocol: in
     return torch._utils._rebuild_tensor_v2, (tensor._typed_storage(), *state, *extra)
 
 
-def _tag(storage: torch.UntypedStorage) -> str | None:
+def _tag(storage: Any) -> str | None:
     return str(storage.device) if storage.device.type == "xla" else None
 
 
-def _restore(storage: torch.UntypedStorage, location: str) -> torch.UntypedStorage | None:
+def _restore(storage: Any, location: str) -> torch.UntypedStorage | None:
     return _copy_storage(storage, torch.device(location)) if location.startswith("xla") else None
 
 
 def _deepcopy_subclass(tensor: torch.Tensor, memo: dict[Any, Any]) -> torch.Tensor:
     """PyTorch's clone of an xla tensor would lose the class."""
     with torch._C.DisableTorchFunctionSubclass():
-        copy = deepcopy(tensor.detach(), memo).as_subclass(type(tensor))
+        copy: torch.Tensor = deepcopy(tensor.detach(), memo).as_subclass(type(tensor))
         memo[id(tensor)] = copy.requires_grad_(tensor.requires_grad)
         copy.grad = deepcopy(tensor.grad, memo)
-    return torch._utils._set_obj_state(
-        copy, deepcopy(torch._utils._get_obj_state(tensor) or {}, memo)
-    )  # type: ignore[no-any-return]
+    torch._utils._set_obj_state(copy, deepcopy(torch._utils._get_obj_state(tensor) or {}, memo))
+    return copy
 
 
 def _deepcopy_sharing_storage(
@@ -190,7 +189,7 @@ def _patch_checkpointing(module: Any) -> None:
 
 
 def _dlpack_of_copy(original: _Function, tensor: torch.Tensor, **options: Any) -> Any:
-    if not tensor.is_xla:
+    if tensor.device.type != "xla":
         return original(tensor, **options)
     if options.pop("copy", None) is False:
         raise BufferError("An xla tensor cannot share its memory. Allow a copy.")
@@ -198,7 +197,8 @@ def _dlpack_of_copy(original: _Function, tensor: torch.Tensor, **options: Any) -
 
 
 def _dlpack_device_of_copy(original: _Function, tensor: torch.Tensor) -> Any:
-    return (torch.utils.dlpack.DLDeviceType.kDLCPU, 0) if tensor.is_xla else original(tensor)
+    is_xla = tensor.device.type == "xla"
+    return (torch.utils.dlpack.DLDeviceType.kDLCPU, 0) if is_xla else original(tensor)
 
 
 def apply() -> None:
