@@ -33,7 +33,7 @@ def _training(device: str, model: nn.Module, kind: _Optimizer, x: Tensor, y: Ten
     return step
 
 
-def _tagging(device: str, model: nn.Module, vocabulary: int, *shape: int) -> Step:
+def tagging(device: str, model: nn.Module, vocabulary: int, *shape: int) -> Step:
     return _training(device, model, _ADAM, *torch.randint(vocabulary, (2, *shape)))
 
 
@@ -70,8 +70,8 @@ WORKLOADS: dict[str, Callable[[str], Step]] = {
     "ResNet-18 training": lambda device: _classifying(device, models.resnet18(100)),
     "ResNet-18 inference": _inference,
     "MobileNet training": lambda device: _classifying(device, models.mobilenet(100)),
-    "GPT training": lambda device: _tagging(device, models.Gpt(2048, 128, 256, 4, 4), 2048, 8, 128),
-    "Tiny GPT training": lambda device: _tagging(device, models.Gpt(128, 16, 32, 2, 8), 128, 4, 16),
-    "LSTM training": lambda device: _tagging(device, models.Tagger(512, 128), 512, 32, 32),
+    "GPT training": lambda device: tagging(device, models.Gpt(2048, 128, 256, 4, 4), 2048, 8, 128),
+    "Tiny GPT training": lambda device: tagging(device, models.Gpt(128, 16, 32, 2, 8), 128, 4, 16),
+    "LSTM training": lambda device: tagging(device, models.Tagger(512, 128), 512, 32, 32),
     "Heat stencil": _heat,
 }
