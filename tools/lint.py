@@ -31,7 +31,9 @@ def compiler_flags() -> list[str]:
         sysconfig.get_path("include"),
     ]
     includes = [f"-isystem{folder}" for folder in folders]
-    return ["-std=c++20", "-DNDEBUG", "-DAT_PER_OPERATOR_HEADERS", f"-I{ROOT}/src", *includes]
+    vectors = ["-mavx2", "-mfma", "-DROUTINES=avx2_routines"]  # for src/kernels/simd
+    definitions = ["-DNDEBUG", "-DAT_PER_OPERATOR_HEADERS"]
+    return ["-std=c++20", *vectors, *definitions, f"-I{ROOT}/src", *includes]
 
 
 def tidy(sources: list[Path]) -> bool:

@@ -50,7 +50,7 @@ void upload_indices(c10::IValue& argument, c10::Device device) {
   for (size_t i = 0; i < moved.size(); ++i) {
     if (is_on_host(moved.get(i))) moved.set(i, moved.get(i).toTensor().to(device));
   }
-  argument = std::move(moved);
+  argument = moved;
 }
 
 int64_t extent(const at::Tensor& tensor) {

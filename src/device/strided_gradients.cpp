@@ -1,6 +1,7 @@
 // After a write, autograd derives a view from its base anew. On the CPU it uses the view's strides;
 // for `xla` it replays the chain of view ops. The two agree unless `as_strided` has reached beyond
 // the view that it was called on, so we cut the chain there.
+#include <ATen/core/Tensor.h>
 #include <ATen/ops/as_strided_ops.h>
 #include <torch/csrc/autograd/variable.h>
 #include <torch/library.h>
