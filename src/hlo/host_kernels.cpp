@@ -118,6 +118,28 @@ Values uncentered(Value x, const Ints& axes) {
   return {source.operands[0], broadcast_in_dim(center, shape, places)};
 }
 
+bool is_deviation(Value x) {
+  const Instruction& source = x.instruction();
+  if (source.operands.size() != 2 || !is_broadcast(source.operands[1])) return false;
+  return source.opcode == "stablehlo.subtract" ||
+         (source.opcode == "stablehlo.multiply" && is_deviation(source.operands[0]));
+}
+
+/// Whether it is a product that is cheaper not to store: one in a variance or a norm's gradient, or
+/// one of stored arrays. Other factors would be stored only for the sum.
+bool is_summed_by_factors(const Instruction& terms) {
+  const Values& factors = terms.operands;
+  if (terms.opcode != "stablehlo.multiply" || std::ranges::any_of(factors, is_broadcast))
+    return false;
+  const auto is_stored = [](Value x) {
+    const std::string_view origin = trace_back(x).storage.instruction().opcode;
+    return origin == opcode::argument || origin == opcode::result ||
+           origin == "stablehlo.custom_call";
+  };
+  return &factors[0].instruction() == &factors[1].instruction() ||
+         std::ranges::any_of(factors, is_deviation) || std::ranges::all_of(factors, is_stored);
+}
+
 }  // namespace
 
 bool suits_kernels(const Values& arrays) {
@@ -161,10 +183,8 @@ Value sum_by_kernel(Value x, const Ints& axes) {
   }
   const std::optional<kernels::Reduction> sizes = plan_reduction(x, axes);
   if (!sizes || is_broadcast(x)) return {};
-  // Variances and the gradients of norms are summed without storing their terms.
   const Instruction& source = x.instruction();
-  const bool is_product =
-      source.opcode == "stablehlo.multiply" && std::ranges::none_of(source.operands, is_broadcast);
+  const bool is_product = is_summed_by_factors(source);
   const Values a = uncentered(is_product ? source.operands[0] : x, axes);
   const Values b = is_product ? uncentered(source.operands[1], axes) : Values();
   const kernels::Sum plan{*sizes, a.size() == 2, is_product, b.size() == 2};

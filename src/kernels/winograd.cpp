@@ -33,11 +33,16 @@ struct Tiles {
     const int64_t top = tile / across % down * 2 - of.top;
     const int64_t left = tile % across * 2 - of.left;
     std::array<Float*, Side * Side> found{};
+    const int64_t corner = ((image * of.height + top) * of.width + left) * of.channels;
+    const bool is_whole =
+        top >= 0 && top + Side <= of.height && left >= 0 && left + Side <= of.width;
+#pragma GCC unroll 16
     for (int i = 0; i < Side * Side; ++i) {
       const int64_t y = top + i / Side;
       const int64_t x = left + i % Side;
-      const bool inside = y >= 0 && y < of.height && x >= 0 && x < of.width;
-      found[i] = inside ? images + ((image * of.height + y) * of.width + x) * of.channels : outside;
+      const bool inside = is_whole || (y >= 0 && y < of.height && x >= 0 && x < of.width);
+      found[i] =
+          inside ? images + corner + (i / Side * of.width + i % Side) * of.channels : outside;
     }
     return found;
   }
