@@ -48,7 +48,8 @@ class GradScaler(torch.amp.GradScaler):
     ) -> Any:
         found_inf = torch.stack(list(optimizer_state["found_inf_per_device"].values())).sum()
         if isinstance(optimizer, syncfree.SGD | syncfree.Adam | syncfree.AdamW):
-            return optimizer.step(*args, **kwargs | {"found_inf": found_inf})
+            kwargs["found_inf"] = found_inf
+            return optimizer.step(*args, **kwargs)
         if not self._use_zero_grad:
             return super()._maybe_opt_step(optimizer, optimizer_state, *args, **kwargs)
         for group in optimizer.param_groups:
