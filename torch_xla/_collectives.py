@@ -72,7 +72,7 @@ def _split(tensor: torch.Tensor, dim: int, count: int, replicas: int) -> torch.T
     if tensor.size(dim) % count:
         raise ValueError(f"Size {dim} of {tensor.shape} does not divide into {count} equal parts.")
     dim %= tensor.dim()
-    return tensor.unflatten(dim, (count, tensor.size(dim) // count)).movedim(dim, 0)
+    return torch.unflatten(tensor, dim, (count, tensor.size(dim) // count)).movedim(dim, 0)
 
 
 def _join(stacked: torch.Tensor, dim: int) -> torch.Tensor:

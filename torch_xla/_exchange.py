@@ -4,6 +4,7 @@ A gradient here is that of the sum of all replicas' losses, as in `torch.distrib
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -100,3 +101,13 @@ def reduce_in_place(
 def broadcast_in_place(group: Group, tensors: Sequence[torch.Tensor], root: int) -> None:
     for tensor, result in zip(tensors, group.broadcast(tensors, root), strict=True):
         tensor.data.copy_(result)
+
+
+def as_rows(tensor: torch.Tensor, count: int) -> torch.Tensor:
+    """The elements in `count` rows of one length, followed by zeros."""
+    padded = torch.nn.functional.pad(tensor.flatten(), (0, -tensor.numel() % count))
+    return padded.view(count, len(padded) // count)
+
+
+def from_rows(rows: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    return rows.flatten()[: math.prod(shape)].view(tuple(shape))

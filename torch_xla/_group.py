@@ -72,7 +72,7 @@ def connect(
     finish_exchanges()
     if "GLOO_SOCKET_IFNAME" in os.environ or not _replicas.on_loopback():
         return dist.ProcessGroupGloo(store, rank, size, timeout)
-    options = dist.ProcessGroupGloo._Options()
+    options = dist.ProcessGroupGloo._Options()  # type: ignore[attr-defined]
     options._devices = [dist.ProcessGroupGloo.create_device(hostname="127.0.0.1")]
     options._timeout = timeout
     return dist.ProcessGroupGloo(store, rank, size, options)
@@ -94,7 +94,9 @@ class Group:
             self._registered._register_backend(
                 torch.device("cpu"), dist.ProcessGroup.BackendType.GLOO, self.gloo
             )
-            c10d._register_process_group(self._name, self._registered)
+            c10d._register_process_group(
+                dist.distributed_c10d.GroupName(self._name), self._registered
+            )
             atexit.unregister(finish_exchanges)
             atexit.register(finish_exchanges)
 
@@ -128,7 +130,7 @@ class Group:
     def gather(self, tensor: torch.Tensor) -> torch.Tensor:
         """Each replica's tensor, stacked."""
         if self.size == 1:
-            return tensor.detach().clone(memory_format=torch.contiguous_format)[None]
+            return tensor.detach()[None].clone(memory_format=torch.contiguous_format)
         return self._call(torch.ops.lazuli.all_gather, tensor.device, tensor)  # type: ignore[return-value]
 
     def all_to_all(

@@ -12,11 +12,11 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 
-from torch_xla import _XLAC, _group, _replicas
+from torch_xla import _XLAC, _group, _replicas, _spmd
 from torch_xla.experimental import plugins
 
 _SECONDS_TO_STOP = 3
@@ -33,7 +33,7 @@ class _WorkerTraceback(Exception):
 
 
 @contextlib.contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
     try:
@@ -91,7 +91,7 @@ class _Worker:
         self.reports, theirs = context.Pipe(duplex=False)
         self.process = context.Process(target=_work, args=(fn, args, variables, theirs))
         self.failure: _Failure | None = None
-        with theirs, _environment(variables):
+        with theirs, environment(variables):
             self.process.start()
 
     def awaited(self) -> list[Any]:
@@ -119,7 +119,7 @@ class _Worker:
             error = RuntimeError(self.failure.trace.splitlines()[-1])
         error.__cause__ = _WorkerTraceback(f"on rank {self.rank}\n{self.failure.trace}")
         error.add_note(f"Raised by the worker of rank {self.rank}.")
-        return error
+        return cast(Exception, error)
 
 
 def _first_error(workers: Sequence[_Worker]) -> BaseException | None:
@@ -160,6 +160,8 @@ def launch(
     With one device, or in a process that `torchrun` started, it calls `fn` in place. If a worker
     fails, the others are stopped and its error is raised here.
     """
+    if _spmd.is_spmd():
+        raise RuntimeError("Under SPMD one process drives all devices, so call `fn` directly.")
     if _replicas.is_worker():
         return _run(fn, _replicas.place().local_rank, args)
     plugin = plugins._chosen()

@@ -6,7 +6,15 @@ import threading
 
 import torch
 
-from torch_xla import _XLAC, _control_flow, _frameworks, _patches, _torch_module, _unsupported
+from torch_xla import (
+    _XLAC,
+    _control_flow,
+    _frameworks,
+    _patches,
+    _spmd,
+    _torch_module,
+    _unsupported,
+)
 from torch_xla.debug import metrics
 from torch_xla.experimental import plugins
 
@@ -22,6 +30,7 @@ def install() -> None:
     library_folders = [os.path.dirname(file) + os.sep for file in (torch.__file__, __file__)]
     _XLAC._embed(plugins._choose, library_folders, threading.main_thread().ident or 0)
     _XLAC._xla_metrics_report = metrics.metrics_report
+    _XLAC._get_xla_sharding_spec = _spmd.sharding_spec
     torch._register_device_module("xla", _torch_module)
     _patches.apply()
     _control_flow.install()

@@ -3,6 +3,7 @@
 import os
 
 from torch_xla import _XLAC, _replicas
+from torch_xla._spmd import is_spmd, use_spmd  # noqa: F401
 from torch_xla.experimental import plugins
 
 
@@ -79,7 +80,7 @@ def global_device_count() -> int:
 
 def addressable_runtime_device_count() -> int:
     """The devices of this process, also under SPMD."""
-    return _XLAC._device_count()
+    return _XLAC._real_device_count()
 
 
 def global_runtime_device_count() -> int:

@@ -7,6 +7,7 @@
 #include <ATen/ops/empty_strided.h>
 #include <torch/library.h>
 
+#include "device/sharding.h"
 #include "device/storage.h"
 #include "lower/tensor.h"
 
@@ -80,8 +81,11 @@ at::Tensor empty_like(const at::Tensor& self, Dtype dtype, Layout layout, Device
       c10::TensorOptions().dtype(dtype).layout(layout).device(device).pinned_memory(pin_memory));
   if (format && format != c10::MemoryFormat::Preserve)
     return at::empty(self.sizes(), options, format);
-  if (self.is_non_overlapping_and_dense())
-    return at::empty_strided(self.sizes(), self.strides(), options);
+  if (self.is_non_overlapping_and_dense()) {
+    at::Tensor result = at::empty_strided(self.sizes(), self.strides(), options);
+    inherit_sharding(result, self);
+    return result;
+  }
   return at::empty_strided(self.sizes(), at::infer_dense_strides(self.sizes(), self.strides()),
                            options);
 }

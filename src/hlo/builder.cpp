@@ -65,8 +65,10 @@ Region Builder::region(const std::vector<Type>& arguments,
   return inner;
 }
 
-Module Builder::finish(const Values& results) const {
-  return print({main_.arguments, main_.body, results}, instructions_.size(), locations_);
+Module Builder::finish(const Values& results,
+                       const std::vector<std::vector<Attribute>>& attributes) const {
+  return print({main_.arguments, main_.body, results}, attributes, instructions_.size(),
+               locations_);
 }
 
 }  // namespace lazuli::hlo

@@ -43,8 +43,10 @@ class Builder {
   Region region(const std::vector<Type>& arguments,
                 const std::function<Values(const Values&)>& body);
 
-  /// StableHLO text, without the instructions that `results` do not need.
-  Module finish(const Values& results) const;
+  /// StableHLO text, without the instructions that `results` do not need. `attributes` is empty, or
+  /// has those of each result.
+  Module finish(const Values& results,
+                const std::vector<std::vector<Attribute>>& attributes = {}) const;
 
  private:
   Instruction& store(Instruction instruction);

@@ -53,14 +53,17 @@ class Printer {
   Printer(size_t id_limit, const std::vector<std::string>& locations)
       : live_(id_limit), names_(id_limit), locations_(locations) {}
 
-  Module run(const Region& main) {
+  Module run(const Region& main, const std::vector<std::vector<Attribute>>& result_attributes) {
     mark(main);
     std::vector<std::string> parameters = declare(main.arguments);
     for (const NumberPack& pack : packs_) {
       parameters.push_back(text("%numbers_", name(pack.dtype), ": ", pack_type(pack)));
     }
-    out_ = text("module @lazuli {\nfunc.func @main(", parameters, ") -> ",
-                type_list(types_of(main.results)), " {\n");
+    std::vector<std::string> results;
+    for (const Value& result : main.results) results.push_back(mlir_type(result.type()));
+    for (size_t i = 0; i < result_attributes.size(); ++i)
+      results[i] += attribute_list(result_attributes[i]);
+    out_ = text("module @lazuli {\nfunc.func @main(", parameters, ") -> (", results, ") {\n");
     print_body(main, "func.return");
     return {out_ + "}\n}\n", packs_};
   }
@@ -176,8 +179,9 @@ class Printer {
 
 }  // namespace
 
-Module print(const Region& main, size_t id_limit, const std::vector<std::string>& locations) {
-  return Printer(id_limit, locations).run(main);
+Module print(const Region& main, const std::vector<std::vector<Attribute>>& result_attributes,
+             size_t id_limit, const std::vector<std::string>& locations) {
+  return Printer(id_limit, locations).run(main, result_attributes);
 }
 
 }  // namespace lazuli::hlo

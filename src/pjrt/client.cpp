@@ -106,25 +106,49 @@ Executable::~Executable() {
   release([&] { PJRT_CALL(plugin_, PJRT_LoadedExecutable_Destroy, .executable = raw_); });
 }
 
-std::vector<BufferPtr> Executable::launch(PJRT_Device* device,
+std::vector<BufferPtr> Executable::launch(std::span<PJRT_Device* const> devices,
                                           std::span<PJRT_Buffer* const> arguments,
                                           std::span<const int64_t> kept, size_t result_count,
                                           std::function<void(std::exception_ptr)> done) const {
   Padded<PJRT_ExecuteOptions> options(
       {.non_donatable_input_indices = kept.data(), .num_non_donatable_input_indices = kept.size()});
-  std::vector<PJRT_Buffer*> raw_results(result_count);
-  PJRT_Buffer* const* argument_list = arguments.data();
-  PJRT_Buffer** result_list = raw_results.data();
-  PJRT_Event* finished = nullptr;
+  const size_t count = devices.size();
+  const size_t argument_count = arguments.size() / count;
+  std::vector<PJRT_Buffer*> raw_results(count * result_count);
+  std::vector<PJRT_Buffer* const*> argument_lists(count);
+  std::vector<PJRT_Buffer**> result_lists(count);
+  for (size_t i = 0; i < count; ++i) {
+    argument_lists[i] = arguments.data() + i * argument_count;
+    result_lists[i] = raw_results.data() + i * result_count;
+  }
+  std::vector<PJRT_Event*> finished(count);
   PJRT_CALL(plugin_, PJRT_LoadedExecutable_Execute, .executable = raw_, .options = &options.args,
-            .argument_lists = &argument_list, .num_devices = 1, .num_args = arguments.size(),
-            .output_lists = &result_list, .device_complete_events = &finished,
-            .execute_device = device);
+            .argument_lists = argument_lists.data(), .num_devices = count,
+            .num_args = argument_count, .output_lists = result_lists.data(),
+            .device_complete_events = finished.data(),
+            .execute_device = count == 1 ? devices[0] : nullptr);
   std::vector<BufferPtr> results;
-  results.reserve(result_count);
+  results.reserve(raw_results.size());
   for (PJRT_Buffer* raw : raw_results) results.push_back(std::make_shared<Buffer>(plugin_, raw));
-  on_ready(plugin_, finished, std::move(done));
+  on_all_ready(plugin_, finished, std::move(done));
   return results;
+}
+
+std::string Executable::compiled_module() const {
+  const auto plain = unloaded(plugin_, raw_);
+  Padded<PJRT_Program> program({});
+  std::string code;
+  for (int call = 0; call < 2; ++call) {  // the first asks for the size
+    PJRT_CALL(plugin_, PJRT_Executable_OptimizedProgram, .executable = plain.get(),
+              .program = &program.args);
+    code.resize(program.args.code_size);
+    program.args.code = code.data();
+  }
+  const std::string_view format(program.args.format, program.args.format_size);
+  if (format != "hlo_with_config")
+    throw Error(
+        text("The PJRT plugin gives compiled programs as ", format, ", so SPMD cannot work."));
+  return code;
 }
 
 std::string Executable::serialize() const {
@@ -180,15 +204,17 @@ BufferPtr Client::adopt(PJRT_Device* device, const HostArray& array,
   return buffer;
 }
 
-std::unique_ptr<Executable> Client::compile(std::string_view stablehlo,
-                                            const Options& flags) const {
-  constexpr std::string_view format = "mlir";
-  const PJRT_Program program{.struct_size = PJRT_Program_STRUCT_SIZE,
-                             .code = const_cast<char*>(stablehlo.data()),
-                             .code_size = stablehlo.size(),
-                             .format = format.data(),
-                             .format_size = format.size()};
-  const std::string options = compile_options(flags);
+std::unique_ptr<Executable> Client::compile(std::string_view stablehlo, const Options& flags,
+                                            bool partitioned) const {
+  std::vector<int64_t> ids(partitioned ? devices_.size() : 0);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const auto found = PJRT_CALL(plugin(), PJRT_Device_GetDescription, .device = devices_[i]);
+    ids[i] = PJRT_CALL(plugin(), PJRT_DeviceDescription_Id,
+                       .device_description = found.device_description)
+                 .id;
+  }
+  const PJRT_Program program = mlir_program(stablehlo);
+  const std::string options = compile_options(flags, ids);
   return std::make_unique<Executable>(
       plugin(), PJRT_CALL(plugin(), PJRT_Client_Compile, .client = raw_, .program = &program,
                           .compile_options = options.data(), .compile_options_size = options.size())

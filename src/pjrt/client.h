@@ -57,11 +57,15 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
 
   /// Starts the program. `kept` lists arguments that may not be donated after all. Unless this
-  /// throws, `done` is called, on any thread, with the run's error or null.
-  std::vector<BufferPtr> launch(PJRT_Device* device, std::span<PJRT_Buffer* const> arguments,
+  /// throws, `done` is called, on any thread, with the run's error or null. A partitioned program
+  /// runs on all devices; the arguments and the results of one follow those of the other.
+  std::vector<BufferPtr> launch(std::span<PJRT_Device* const> devices,
+                                std::span<PJRT_Buffer* const> arguments,
                                 std::span<const int64_t> kept, size_t result_count,
                                 std::function<void(std::exception_ptr)> done) const;
   std::string serialize() const;
+  /// A serialised HloModuleProtoWithConfig.
+  std::string compiled_module() const;
   /// What a run needs beyond its arguments and results; 0 if the plugin does not say.
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
@@ -104,8 +108,10 @@ class Client {
   /// overwrites it. `owner` is dropped once the memory is no longer needed.
   BufferPtr adopt(PJRT_Device* device, const HostArray& array, std::shared_ptr<void> owner) const;
 
-  /// The result runs on any one device. `flags` are fields of XLA's DebugOptions.
-  std::unique_ptr<Executable> compile(std::string_view stablehlo, const Options& flags) const;
+  /// `flags` are fields of XLA's DebugOptions. Unless it is partitioned over all devices, the
+  /// result runs on any one.
+  std::unique_ptr<Executable> compile(std::string_view stablehlo, const Options& flags,
+                                      bool partitioned) const;
   std::unique_ptr<Executable> deserialize(std::string_view bytes) const;
 
  private:

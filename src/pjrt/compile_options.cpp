@@ -31,15 +31,31 @@ std::string option_override(const Options::mapped_type& value) {
   return double_field(4, std::get<double>(value));
 }
 
+std::string device_assignment(std::span<const int64_t> partitions) {
+  enum : uint8_t { replica_count = 1, partition_count = 2, partition = 3, replica_devices = 1 };
+  std::string proto =
+      integer_field(replica_count, 1) + integer_field(partition_count, std::ssize(partitions));
+  for (const int64_t id : partitions)
+    proto += bytes_field(partition, integer_field(replica_devices, id));
+  return proto;
+}
+
+std::string build_options(std::span<const int64_t> partitions) {
+  enum : uint8_t { device_ordinal = 1, num_replicas = 4, num_partitions = 5, use_spmd = 6 };
+  enum : uint8_t { assignment = 9, chooses_result_shardings = 12, use_shardy = 19 };
+  const std::string common = integer_field(device_ordinal, -1) + integer_field(num_replicas, 1);
+  if (partitions.empty()) return common + integer_field(num_partitions, 1);
+  return common + integer_field(num_partitions, std::ssize(partitions)) +
+         integer_field(use_spmd, 1) + bytes_field(assignment, device_assignment(partitions)) +
+         integer_field(chooses_result_shardings, 1) + integer_field(use_shardy, 1);
+}
+
 }  // namespace
 
-std::string compile_options(const Options& flags) {
-  enum : uint8_t { device_ordinal = 1, num_replicas = 4, num_partitions = 5 };
-  enum : uint8_t { build_options = 3, portable = 4, option_overrides = 7 };
-  std::string proto = bytes_field(build_options, integer_field(device_ordinal, -1) +
-                                                     integer_field(num_replicas, 1) +
-                                                     integer_field(num_partitions, 1));
-  proto += integer_field(portable, 1);
+std::string compile_options(const Options& flags, std::span<const int64_t> partitions) {
+  enum : uint8_t { build = 3, portable = 4, option_overrides = 7 };
+  std::string proto = bytes_field(build, build_options(partitions));
+  if (partitions.empty()) proto += integer_field(portable, 1);
   for (const auto& [name, value] : flags) {
     proto += bytes_field(option_overrides,
                          bytes_field(1, name) + bytes_field(2, option_override(value)));

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <mutex>
 
 namespace lazuli::pjrt {
 namespace {
@@ -54,6 +55,34 @@ void on_ready(const Plugin& plugin, PJRT_Event* event,
   PJRT_CALL(plugin, PJRT_Event_OnReady, .event = event, .callback = callback,
             .user_arg = new Waiter{plugin, std::move(done)});
   release([&] { PJRT_CALL(plugin, PJRT_Event_Destroy, .event = event); });
+}
+
+void on_all_ready(const Plugin& plugin, std::span<PJRT_Event* const> events,
+                  std::function<void(std::exception_ptr)> done) {
+  if (events.size() == 1) return on_ready(plugin, events[0], std::move(done));
+  struct Tally {
+    std::function<void(std::exception_ptr)> done;
+    size_t remaining;
+    std::exception_ptr first_error;
+    std::mutex mutex;
+  };
+  const auto tally = std::make_shared<Tally>(std::move(done), events.size());
+  for (PJRT_Event* event : events) {
+    on_ready(plugin, event, [tally](const std::exception_ptr& error) {
+      const std::lock_guard lock(tally->mutex);
+      if (!tally->first_error) tally->first_error = error;
+      if (--tally->remaining == 0) tally->done(tally->first_error);
+    });
+  }
+}
+
+PJRT_Program mlir_program(std::string_view stablehlo) {
+  constexpr std::string_view format = "mlir";
+  return {.struct_size = PJRT_Program_STRUCT_SIZE,
+          .code = const_cast<char*>(stablehlo.data()),
+          .code_size = stablehlo.size(),
+          .format = format.data(),
+          .format_size = format.size()};
 }
 
 void await(const Plugin& plugin, PJRT_Event* event) {

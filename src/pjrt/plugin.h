@@ -67,7 +67,13 @@ void release(Call call) noexcept {
 /// Calls `done`, on any thread, with the event's error or null. Takes over the event.
 void on_ready(const Plugin& plugin, PJRT_Event* event,
               std::function<void(std::exception_ptr)> done);
+/// The same once all the events are ready, with the first error.
+void on_all_ready(const Plugin& plugin, std::span<PJRT_Event* const> events,
+                  std::function<void(std::exception_ptr)> done);
 /// Blocks, and throws the event's error. Takes over the event, which may be null.
 void await(const Plugin& plugin, PJRT_Event* event);
+
+/// It points into `stablehlo`.
+PJRT_Program mlir_program(std::string_view stablehlo);
 
 }  // namespace lazuli::pjrt

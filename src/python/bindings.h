@@ -15,5 +15,6 @@ void bind_hardware(py::module_& module);
 void bind_metrics(py::module_& module);
 void bind_profiler(py::module_& module);
 void bind_runtime(py::module_& module);
+void bind_sharding(py::module_& module);
 
 }  // namespace lazuli::python

@@ -64,7 +64,11 @@ std::optional<at::Tensor> latest_result(int index) {
 }
 
 void wait(int index) { run::Runtime::of(index).wait(); }
-size_t device_count() { return run::Backend::get().client.devices().size(); }
+
+size_t device_count() {
+  const run::Backend& backend = run::Backend::get();
+  return backend.is_partitioned ? 1 : backend.client.devices().size();
+}
 
 std::pair<std::string, std::string> platform() {
   const pjrt::Client& client = run::Backend::get().client;

@@ -17,7 +17,7 @@
 namespace lazuli::run {
 namespace {
 
-std::atomic<const Backend*> instance = nullptr;
+std::atomic<Backend*> instance = nullptr;
 
 void add_processor(Hash& hash) {
   std::ifstream description("/proc/cpuinfo");
@@ -62,6 +62,12 @@ class QuickCompilation {
   std::optional<std::string> users_ = text_setting("XLA_FLAGS");
 };
 
+void take_all_devices(Backend& backend) {
+  if (backend.client.devices().size() == 1) return;
+  backend.is_partitioned = true;
+  backend.shares_host_memory = backend.can_call_host = backend.can_call_kernels = false;
+}
+
 }  // namespace
 
 Settings::Settings()
@@ -95,6 +101,8 @@ Backend::Backend(Settings settings, const std::string& library_path, const pjrt:
 
 bool Backend::started() { return instance != nullptr; }
 
+void Backend::partition() { take_all_devices(*instance); }
+
 const Backend& Backend::get() {
   if (pjrt::in_forked_child()) {
     throw Error(
@@ -110,7 +118,9 @@ const Backend& Backend::get() {
     setenv("TF_CPP_MIN_LOG_LEVEL", "3", 0);  // XLA's errors reach us as values; its log is noise
     std::optional<QuickCompilation> quick;
     if (plugin.options.contains("cpu_device_count")) quick.emplace();
-    instance = new Backend(std::move(settings), plugin.library_path, plugin.options);
+    auto* backend = new Backend(std::move(settings), plugin.library_path, plugin.options);
+    if (flag_setting("XLA_USE_SPMD")) take_all_devices(*backend);
+    instance = backend;
   }
   return *instance;
 }

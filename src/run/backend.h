@@ -36,9 +36,12 @@ class Backend {
  public:
   static const Backend& get();
   static bool started();
+  /// Switches SPMD on, if there are several devices. Nothing may be pending or in flight.
+  static void partition();
 
   Settings settings;
   pjrt::Client client;
+  bool is_partitioned = false;  // each program runs on all devices
   bool shares_host_memory;
   bool can_call_host;
   bool can_call_kernels;

@@ -10,6 +10,7 @@
 #include "run/host_call.h"
 #include "run/inlining.h"
 #include "run/narrowing.h"
+#include "run/partitioner.h"
 #include "trace/op.h"
 
 namespace lazuli::run {
@@ -32,6 +33,7 @@ class Generator {
       : graph_(graph), moving_(moving), values_(graph.value_count) {}
 
   Source run() {
+    if (Backend::get().is_partitioned) partitioner_.emplace(graph_);
     follow_storages();
     declare_inputs();
     Values results = emit_nodes();
@@ -45,7 +47,8 @@ class Generator {
       results[i] = cast(results[i], resting_type(*graph_.outputs[i]->layout).dtype);
     interface_.report_length = static_cast<int32_t>(report_.size());
     if (!report_.empty()) results.push_back(stack(report_, 0));
-    hlo::Module module = builder_.finish(results);
+    hlo::Module module = partitioner_ ? partitioner_->finish(results) : builder_.finish(results);
+    if (partitioner_) interface_.placement = std::make_shared<Placement>(partitioner_->placement());
     interface_.packs = std::move(module.packs);
     return {std::move(module.text), std::move(interface_)};
   }
@@ -87,9 +90,10 @@ class Generator {
         attributes.push_back({"tf.aliasing_output", text(heir, " : i32")});
         interface_.donated.push_back(i);
       }
-      info(input).value =
-          cast(builder_.parameter(resting_type(*input.layout), std::move(attributes)),
-               trace::carrier_type(input.layout->dtype));
+      const hlo::Type type = resting_type(*input.layout);
+      const Value parameter = partitioner_ ? partitioner_->parameter(input, type, attributes, heir)
+                                           : builder_.parameter(type, std::move(attributes));
+      info(input).value = cast(parameter, trace::carrier_type(input.layout->dtype));
     }
   }
 
@@ -205,6 +209,7 @@ class Generator {
     }
     Values storages;
     for (const trace::CellPtr& input : node.inputs) storages.push_back(value_of(*input));
+    if (partitioner_) partitioner_->enter(node, storages);
     const std::vector<lower::Offset> offsets = offsets_of(node);
     const Values results = signature.route == Signature::Route::lowered
                                ? emit_lowered(node, offsets, storages)
@@ -231,7 +236,7 @@ class Generator {
     if (value.type() != cell.layout->stored_type()) {
       bug(text(graph_.nodes[position_]->signature->op->name, " changed its result's type"));
     }
-    info(cell).value = value;
+    info(cell).value = partitioner_ ? partitioner_->define(cell, value) : value;
     info(cell).born = born;
   }
 
@@ -242,6 +247,7 @@ class Generator {
   const Inlining* inlining_ = nullptr;
   hlo::Builder& builder_ = hlo::Builder::current();
   std::vector<Info> values_;
+  std::optional<Partitioner> partitioner_;
   Interface interface_;
   Values report_;
   Value first_failed_;               // the first node so far whose check failed

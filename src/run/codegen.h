@@ -5,6 +5,8 @@
 
 namespace lazuli::run {
 
+struct Placement;
+
 /// Where a program reports one check. The report is an s64 vector, the program's last result.
 struct CheckSite {
   int32_t node = 0;
@@ -21,7 +23,8 @@ struct Interface {
   std::vector<hlo::NumberPack> packs;
   std::vector<CheckSite> checks;
   int32_t report_length = 0;
-  hlo::Ints donated;  // the inputs whose memory an output takes over
+  hlo::Ints donated;                           // the inputs whose memory an output takes over
+  std::shared_ptr<const Placement> placement;  // under SPMD
 };
 
 struct Source {

@@ -13,6 +13,7 @@
 #include "run/backend.h"
 #include "run/disk_cache.h"
 #include "run/embedder.h"
+#include "run/partitioner.h"
 
 namespace lazuli::run {
 namespace {
@@ -42,17 +43,21 @@ pjrt::Options with_defaults(pjrt::Options flags, std::string_view text) {
     // That pass removes barriers before the program is scheduled, which undoes checkpointing.
     if (text.find("stablehlo.optimization_barrier") != std::string_view::npos)
       flags.try_emplace("xla_disable_hlo_passes", std::string("cse_barrier_expander"));
+    // By default, XLA aborts the process if one device is 40 s behind another.
+    if (Backend::get().is_partitioned)
+      flags.try_emplace("xla_cpu_collective_call_terminate_timeout_seconds", int64_t{86400});
   }
   return flags;
 }
 
 std::unique_ptr<pjrt::Executable> load_or_compile(const std::string& text,
-                                                  const pjrt::Options& flags) {
+                                                  const pjrt::Options& flags, bool partitioned) {
   const Backend& backend = Backend::get();
   const int64_t capacity = backend.settings.disk_cache_bytes;
   Hash key = backend.fingerprint;
   key.add(pjrt::compile_options(flags));
   key.add(text);
+  if (partitioned) key.add(backend.client.devices().size());
   if (const auto entry = capacity > 0 ? load_entry(key) : std::nullopt) {
     try {
       auto executable = backend.client.deserialize(*entry);
@@ -63,7 +68,7 @@ std::unique_ptr<pjrt::Executable> load_or_compile(const std::string& text,
     }
   }
   Counter::named("UncachedCompile").add();
-  auto executable = backend.client.compile(text, flags);
+  auto executable = backend.client.compile(text, flags, partitioned);
   try {
     if (capacity > 0) store_entry(key, executable->serialize(), capacity);
   } catch (const Error&) {
@@ -123,17 +128,19 @@ Compilation find_program(const Hash& key) {
 Compilation start_compilation(const Hash& key, Source source) {
   const std::lock_guard lock(shelf().mutex);
   pjrt::Options flags = with_defaults(shelf().flags, source.text);
-  std::packaged_task<std::shared_ptr<const Program>()> task(
-      [source = std::move(source), flags = std::move(flags)]() mutable {
-        struct Running {
-          ~Running() { --running; }
-        } const until_done;
-        const Clock::time_point start = Clock::now();
-        auto executable = load_or_compile(std::exchange(source.text, {}), flags);
-        Metric::named("CompileTime").add_span(start);
-        return std::make_shared<const Program>(
-            Program{std::move(source.interface), std::move(executable)});
-      });
+  std::packaged_task<std::shared_ptr<const Program>()> task([source = std::move(source),
+                                                             flags = std::move(flags)]() mutable {
+    struct Running {
+      ~Running() { --running; }
+    } const until_done;
+    const Clock::time_point start = Clock::now();
+    std::shared_ptr<const Placement>& placement = source.interface.placement;
+    auto executable = load_or_compile(std::exchange(source.text, {}), flags, placement != nullptr);
+    if (placement) placement = std::make_shared<Placement>(placement->settled(*executable));
+    Metric::named("CompileTime").add_span(start);
+    return std::make_shared<const Program>(
+        Program{std::move(source.interface), std::move(executable)});
+  });
   Compilation compilation = task.get_future().share();
   ++running;
   std::thread(std::move(task)).detach();

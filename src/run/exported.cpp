@@ -108,7 +108,7 @@ std::vector<trace::CellPtr> StandaloneProgram::run(
   const auto promise = std::make_shared<std::promise<void>>();
   std::future<void> ended = promise->get_future();
   std::vector<pjrt::BufferPtr> outputs = compilation.get()->executable->launch(
-      place, buffers, {}, results.size(), [promise](const std::exception_ptr& error) {
+      {&place, 1}, buffers, {}, results.size(), [promise](const std::exception_ptr& error) {
         error ? promise->set_exception(error) : promise->set_value();
       });
   wait_for(ended);

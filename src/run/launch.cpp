@@ -3,6 +3,7 @@
 #include "run/backend.h"
 #include "run/host_call.h"
 #include "run/memory.h"
+#include "run/partitioner.h"
 #include "trace/op.h"
 
 namespace lazuli::run {
@@ -30,12 +31,20 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
                PJRT_Device* device)
     : program_(std::move(program)), outputs_(graph.outputs) {
   const Interface& interface = program_->interface;
+  const Placement* placement = interface.placement.get();
+  std::span<PJRT_Device* const> devices(&device, 1);
+  if (placement != nullptr) devices = Backend::get().client.devices();
   std::vector<PJRT_Buffer*> arguments;
-  arguments.reserve(graph.inputs.size() + interface.packs.size());
-  for (trace::Cell* input : graph.inputs) arguments.push_back(on_device(*input, device).raw());
+  arguments.reserve(devices.size() * (graph.inputs.size() + interface.packs.size()));
   std::vector<pjrt::BufferPtr> packs;
-  for (const hlo::NumberPack& pack : interface.packs) {
-    arguments.push_back(packs.emplace_back(upload_pack(graph, pack, device))->raw());
+  for (size_t i = 0; i < devices.size(); ++i) {
+    for (trace::Cell* input : graph.inputs) {
+      arguments.push_back(placement != nullptr ? on_all_devices(*input).buffers[i]->raw()
+                                               : on_device(*input, device).raw());
+    }
+    for (const hlo::NumberPack& pack : interface.packs) {
+      arguments.push_back(packs.emplace_back(upload_pack(graph, pack, devices[i]))->raw());
+    }
   }
   hlo::Ints kept;
   for (const int64_t index : interface.donated) {
@@ -48,7 +57,7 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
   ended_ = promise->get_future().share();
   const size_t result_count = outputs_.size() + (interface.checks.empty() ? 0 : 1);
   std::vector<pjrt::BufferPtr> results = program_->executable->launch(
-      device, arguments, kept, result_count, [promise](const std::exception_ptr& error) {
+      devices, arguments, kept, result_count, [promise](const std::exception_ptr& error) {
         error ? promise->set_exception(error) : promise->set_value(Clock::now());
       });
 
@@ -58,7 +67,11 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
   }
   const Charge scratch(ledger, program_->executable->scratch_bytes());
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    outputs_[i]->buffer = std::move(results[i]);
+    if (placement != nullptr) {
+      outputs_[i]->shards = placement->shards_of(i, results, result_count);
+    } else {
+      outputs_[i]->buffer = std::move(results[i]);
+    }
     outputs_[i]->state = trace::Cell::State::ready;
     charge(*outputs_[i], ledger);
   }
@@ -105,6 +118,7 @@ std::optional<trace::Unwinding> Launch::conclude() {
 trace::Nodes Launch::retract() {
   for (trace::Cell* output : outputs_) {
     output->buffer = nullptr;
+    output->shards = nullptr;
     output->state = trace::Cell::State::pending;
   }
   return std::move(nodes_);

@@ -2,6 +2,7 @@
 
 #include "run/backend.h"
 #include "run/narrowing.h"
+#include "run/shards.h"
 #include "trace/kernel.h"
 
 namespace lazuli::run {
@@ -35,6 +36,7 @@ c10::Storage on_host(trace::Cell& cell) {
   if (cell.host) return cell.host;
   const int64_t bytes = cell.layout->bytes;
   if (cell.state == trace::Cell::State::blank) return trace::zeros_on_host(bytes);
+  if (cell.shards) return assemble(cell);
   if (!cell.buffer) bug("a value was read before it was computed");
   if (is_narrowed(*cell.layout)) return download_widened(cell);
   if (Backend::get().shares_host_memory) {
@@ -49,6 +51,7 @@ c10::Storage on_host(trace::Cell& cell) {
 
 const pjrt::Buffer& on_device(trace::Cell& cell, PJRT_Device* device) {
   if (cell.buffer) return *cell.buffer;
+  if (cell.shards) cell.host = assemble(cell);
   const Backend& backend = Backend::get();
   const hlo::Type type = resting_type(*cell.layout);
   if (is_narrowed(*cell.layout)) {
@@ -68,6 +71,10 @@ const pjrt::Buffer& on_device(trace::Cell& cell, PJRT_Device* device) {
 
 void charge(trace::Cell& cell, Ledger& ledger) {
   const trace::Layout& layout = *cell.layout;
+  if (cell.shards) {
+    cell.charge = {ledger, shard_bytes(cell)};
+    return;
+  }
   cell.charge = {ledger, cell.buffer && is_narrowed(layout)
                              ? element_count(layout) * byte_size(resting_type(layout).dtype)
                              : layout.bytes};

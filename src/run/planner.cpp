@@ -4,6 +4,7 @@
 
 #include "run/backend.h"
 #include "run/narrowing.h"
+#include "run/partitioner.h"
 #include "trace/function.h"
 
 namespace lazuli::run {
@@ -65,7 +66,8 @@ Plan Planner::plan(const trace::Graph& graph) {
       backend.shares_host_memory && !narrows_floats() ? backend.settings.tier : Tier::compiled;
   if (tier == Tier::interpreted) return {};
   if (tier == Tier::automatic && graph.nodes.size() < fewest_nodes && !is_large(graph)) return {};
-  const Hash identity = graph.identity();
+  Hash identity = graph.identity();
+  if (backend.is_partitioned) identity.add(placement_hash(graph));
   History& history = histories_[identity];
   const Hash key = note_offsets(graph, identity, history);
   return {tier == Tier::compiled || has_earned_compilation(graph, history), key, history.moving};

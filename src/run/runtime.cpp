@@ -6,6 +6,7 @@
 #include "run/interpreter.h"
 #include "run/memory.h"
 #include "run/narrowing.h"
+#include "run/shards.h"
 #include "run/verify.h"
 #include "trace/kernel.h"
 
@@ -57,6 +58,8 @@ Runtime& Runtime::of(int index) {
   TORCH_CHECK(index >= 0 && index < std::ssize(runtimes), "There is no device xla:", index,
               "; this process has ", runtimes.size(),
               ". On the CPU, CPU_NUM_DEVICES sets the number.");
+  TORCH_CHECK(index == 0 || !Backend::get().is_partitioned, "There is no device xla:", index,
+              ". Under SPMD, xla:0 stands for all devices.");
   return *runtimes[index];
 }
 
@@ -245,10 +248,9 @@ void Runtime::wait() {
   raise_unreported();
 }
 
-HostContents Runtime::read(trace::Slot& slot, const Occasion& occasion) {
+trace::CellPtr Runtime::compute(Lock& lock, trace::Slot& slot, const Occasion& occasion) {
   Capture::forbid("reads a tensor's value");
-  Lock lock = this->lock();
-  const trace::CellPtr cell = slot.cell;
+  trace::CellPtr cell = slot.cell;
   settle(lock);
   while (cell->state == Cell::State::pending) {
     const Clock::time_point start = Clock::now();
@@ -261,14 +263,29 @@ HostContents Runtime::read(trace::Slot& slot, const Occasion& occasion) {
   }
   raise_unreported();
   if (cell->state == Cell::State::failed) raise(lock, *cell);
+  return cell;
+}
+
+HostContents Runtime::read(trace::Slot& slot, const Occasion& occasion) {
+  Lock lock = this->lock();
+  const trace::CellPtr cell = compute(lock, slot, occasion);
   return {cell, on_host(*cell)};
 }
 
 void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage contents) {
+  const Backend& backend = Backend::get();
+  if (backend.is_partitioned) {
+    const Lock lock = this->lock();
+    layout = keeping_split(std::move(layout), *slot.cell);
+  }
   const int64_t bytes = layout->bytes;
   auto cell = c10::make_intrusive<Cell>(std::move(layout), Cell::State::ready, trace::tick());
   cell->host = std::move(contents);
-  if (narrows_floats() || !Backend::get().shares_host_memory) on_device(*cell, device_);
+  if (backend.is_partitioned) {
+    if (cell->layout->sharding) on_all_devices(*cell);  // the others may yet be marked
+  } else if (narrows_floats() || !backend.shares_host_memory) {
+    on_device(*cell, device_);
+  }
   charge(*cell, Ledger::of(device_));
   const Lock lock = this->lock();
   slot.cell = std::move(cell);
@@ -285,6 +302,15 @@ trace::CellPtr Runtime::latest_result() {
     }
   }
   return nullptr;
+}
+
+void Runtime::take_all_devices() {
+  if (Backend::get().is_partitioned) return;
+  Lock lock = this->lock();
+  cut(lock, {Cause::too_much_pending});  // which covers all threads
+  settle(lock);
+  signatures_.clear();  // some count on host calls
+  Backend::partition();
 }
 
 void Runtime::inspect(const std::vector<trace::Slot*>& slots,

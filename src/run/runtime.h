@@ -49,6 +49,8 @@ class Runtime {
   std::optional<Hash> sync(bool identify = false);
   /// Waits for the program in flight, and raises what it reports.
   void wait();
+  /// Runs what the storage's value needs, and waits. The cell is ready or blank.
+  trace::CellPtr compute(Lock& lock, trace::Slot& slot, const Occasion& occasion = {Cause::read});
   HostContents read(trace::Slot& slot, const Occasion& occasion = {Cause::read});
   /// Gives a storage these contents, laid out as `layout`.
   void upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage contents);
@@ -58,6 +60,8 @@ class Runtime {
                const std::function<void(const trace::Graph&)>& look);
   /// A result of the op that the calling thread recorded last; null if it has nothing pending.
   trace::CellPtr latest_result();
+  /// Switches SPMD on: from now on, this one's programs run on all devices.
+  void take_all_devices();
 
  private:
   explicit Runtime(PJRT_Device* device) : device_(device) {}

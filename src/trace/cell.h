@@ -10,6 +10,8 @@
 
 namespace lazuli::trace {
 
+struct Shards;
+
 /// One value of one storage. A write gives the storage a new cell. Apart from its reference count,
 /// a cell is guarded by its device's lock.
 struct Cell : c10::intrusive_ptr_target {
@@ -34,7 +36,8 @@ struct Cell : c10::intrusive_ptr_target {
   bool shared = false;      // another cell has this memory too, so nobody may overwrite it
   c10::Storage host;
   pjrt::BufferPtr buffer;
-  Charge charge;  // for its memory, until a newer cell takes that over
+  std::shared_ptr<const Shards> shards;  // in place of `buffer`, under SPMD
+  Charge charge;                         // for its memory, until a newer cell takes that over
   std::exception_ptr error;
 
   // Notes of the walk over the tape with the number `walk`.

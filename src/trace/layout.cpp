@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "hlo/sharding.h"
 #include "lower/tensor.h"
 
 namespace lazuli::trace {
@@ -53,6 +54,13 @@ LayoutPtr dense_layout(c10::ScalarType dtype, const Ints& sizes, const Ints& str
 
 LayoutPtr flat_layout(c10::ScalarType dtype, int64_t count) {
   return c10::make_intrusive<Layout>(dtype, Ints{count}, Ints{1});
+}
+
+LayoutPtr sharded_layout(const Layout& plain, hlo::ShardingPtr sharding) {
+  auto layout = c10::make_intrusive<Layout>(plain);
+  layout->hash.add(sharding->hash());
+  layout->sharding = std::move(sharding);
+  return layout;
 }
 
 std::string describe(c10::ScalarType dtype, const Ints& sizes) {

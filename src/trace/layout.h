@@ -3,10 +3,15 @@
 #include <c10/core/ScalarType.h>
 #include <c10/util/intrusive_ptr.h>
 
+#include <memory>
 #include <optional>
 
 #include "base/hash.h"
 #include "hlo/value.h"
+
+namespace lazuli::hlo {
+class Sharding;
+}
 
 namespace lazuli::trace {
 
@@ -28,6 +33,7 @@ struct Layout : c10::intrusive_ptr_target {
   c10::ScalarType dtype;
   Ints sizes, strides;
   int64_t bytes = 0;
+  std::shared_ptr<const hlo::Sharding> sharding;  // of the stored array, if it has been marked
   Hash hash;
 };
 
@@ -36,6 +42,7 @@ using LayoutPtr = c10::intrusive_ptr<Layout>;
 /// A layout that keeps `strides` if they are dense, and else only their order.
 LayoutPtr dense_layout(c10::ScalarType dtype, const Ints& sizes, const Ints& strides);
 LayoutPtr flat_layout(c10::ScalarType dtype, int64_t count);
+LayoutPtr sharded_layout(const Layout& plain, std::shared_ptr<const hlo::Sharding> sharding);
 
 /// Such as "f32[2,3]".
 std::string describe(c10::ScalarType dtype, const Ints& sizes);

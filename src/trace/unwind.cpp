@@ -13,6 +13,7 @@ void fail(const CellPtr& cell, const std::exception_ptr& error) {
   cell->error = error;
   cell->host = {};
   cell->buffer = nullptr;
+  cell->shards = nullptr;
 }
 
 void take_value(Cell& cell, Cell& old) {
@@ -20,6 +21,7 @@ void take_value(Cell& cell, Cell& old) {
   cell.state = old.state;
   cell.host = old.host;
   cell.buffer = old.buffer;
+  cell.shards = old.shards;
   cell.one_memory = old.one_memory;
   cell.error = old.error;
 }

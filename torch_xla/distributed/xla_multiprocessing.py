@@ -1,12 +1,14 @@
 """The older form of `torch_xla.launch`, known as `xmp`, and helpers for its workers."""
 
-import multiprocessing
+import os
+import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import filelock
 import torch
 
-from torch_xla import _launch
+from torch_xla import _group, _launch, _replicas
 from torch_xla.experimental import plugins
 
 _Result = TypeVar("_Result")
@@ -33,13 +35,16 @@ def spawn(
 
 
 class MpSerialExecutor:
-    """Lets one worker at a time run a function. Make it before the workers start."""
-
-    def __init__(self) -> None:
-        self._lock = multiprocessing.get_context("spawn").Lock()
+    """Lets one worker of a host at a time run a function, such as a download."""
 
     def run(self, fn: Callable[[], _Result]) -> _Result:
-        with self._lock:
+        if _replicas.place().size == 1:
+            return fn()
+        # A file, since each spawned worker makes its own instance as it imports the program.
+        job = f"torch_xla-{os.getuid()}-{os.environ.get('MASTER_PORT')}"
+        stem = os.environ.get(_replicas.STORE_VARIABLE, os.path.join(tempfile.gettempdir(), job))
+        _group.finish_exchanges()
+        with filelock.FileLock(stem + ".lock", is_singleton=True):
             return fn()
 
 
@@ -48,7 +53,6 @@ class MpModelWrapper:
 
     def __init__(self, model: torch.nn.Module) -> None:
         self._model = model
-        self._executor = MpSerialExecutor()
 
     def to(self, device: torch.device | str) -> torch.nn.Module:
-        return self._executor.run(lambda: self._model.to(device))
+        return MpSerialExecutor().run(lambda: self._model.to(device))

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from torch_xla import _XLAC, _replicas
+from torch_xla import _XLAC, _replicas, _spmd
 
 _Options = Mapping[str, bool | int | float | str]
 
@@ -110,8 +110,11 @@ class _TpuPlugin(DevicePlugin):
     _VENDOR = "0x1ae0"
     _MODELS = frozenset({"0x0027", "0x0056", "0x005e", "0x0062", "0x0063", "0x006f", "0x0076"})
 
+    def installed_library(self) -> str:
+        return _installed({"libtpu": "libtpu/libtpu.so"}, "TPU", "libtpu")
+
     def library_path(self) -> str:
-        path = _installed({"libtpu": "libtpu/libtpu.so"}, "TPU", "libtpu")
+        path = self.installed_library()
         # Without a chip, the library would look for one by asking a cloud's metadata server.
         if not self._chips():
             raise RuntimeError("PJRT_DEVICE is TPU, but this machine has no TPU on its PCI bus.")
@@ -169,6 +172,8 @@ def _chosen() -> DevicePlugin:
 def _choose() -> tuple[str, _Options]:
     plugin, here = _chosen(), _replicas.place()
     path = plugin.library_path()
+    if _spmd.is_spmd():
+        _spmd.require_one_process()
     if here.size == 1:
         plugin.configure_single_process()
     elif plugin.requires_xla_coordinator():

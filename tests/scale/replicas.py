@@ -1,0 +1,305 @@
+"""Checks that each of three replicas runs."""
+
+import copy
+import functools
+import math
+import os
+import time
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.distributed import _functional_collectives as functional
+
+import torch_xla
+import torch_xla.core.functions as xf
+import torch_xla.core.xla_model as xm
+import torch_xla.distributed.xla_backend
+import torch_xla.distributed.xla_multiprocessing as xmp
+import torch_xla.runtime as xr
+from tests.scale.support import (
+    draw,
+    network,
+    run_checks,
+    same,
+    same_weights,
+    share_of_batches,
+    train,
+)
+from tests.support import executions
+from torch_xla.distributed import fsdp
+from torch_xla.distributed.zero_redundancy_optimizer import ZeroRedundancyOptimizer
+from torch_xla.experimental.distributed_checkpoint import CheckpointManager
+
+COUNT = 3
+EVERY = draw(0, COUNT, 6, 3)
+rank = xr.global_ordinal
+
+
+def mine(every=EVERY):
+    return every[rank()].to("xla")
+
+
+def batches():
+    return share_of_batches(rank(), COUNT)
+
+
+def check_ordinals():
+    assert (xr.world_size(), xr.global_device_count(), torch_xla.device_count()) == (3, 3, 1)
+    assert xm.mesh_reduce("", (rank(), xm.is_master_ordinal()), list) == [
+        (0, True),
+        (1, False),
+        (2, False),
+    ]
+    assert xm.rendezvous("", b"\0" * rank()) == [b"", b"\0", b"\0\0"]
+
+
+def check_a_serial_executor_admits_one_at_a_time():
+    def occupy():
+        os.mkdir("occupied")
+        time.sleep(0.05)
+        os.rmdir("occupied")
+
+    xm.rendezvous("together")
+    xmp.MpSerialExecutor().run(occupy)
+
+
+def check_reductions():
+    spoilt = EVERY.clone()
+    spoilt[1, 0, 0] = math.nan
+    integers, truths = (EVERY * 50).short(), EVERY > 0
+    in_place = [mine(), mine(integers).t(), mine(truths), mine(EVERY * 1j), mine()[:0]]
+    assert xm.all_reduce("sum", in_place) is in_place
+    sums = [integers.sum(0).short().t(), truths.any(0), EVERY.sum(0) * 1j, EVERY[0, :0]]
+    pairs = [
+        *zip(in_place, [EVERY.sum(0), *sums], strict=True),
+        (xm.all_reduce("sum", mine(), scale=0.5), EVERY.sum(0) / 2),
+        (xm.all_reduce("mul", mine()), EVERY.prod(0)),
+        (xm.all_reduce("max", mine(spoilt)), spoilt.amax(0)),
+        (xm.all_reduce("and", mine(truths)), truths.all(0)),
+        (xm.all_reduce("or", mine(integers)), integers[0] | integers[1] | integers[2]),
+        (xm.reduce_scatter("min", mine(), 2.0, -1, 3), 2 * EVERY.amin(0)[:, rank(), None]),
+    ]
+    same(*zip(*pairs, strict=True))
+
+
+def check_movements():
+    shared, grouped = mine(), xm.all_gather(mine(), groups=[[2, 0], [1]])
+    xm.collective_broadcast([shared], root_ordinal=1)
+    permuted = [EVERY[2], EVERY[0], torch.zeros(6, 3)][rank()]
+    pairs = [
+        (shared, EVERY[1]),
+        (grouped, EVERY[1] if rank() == 1 else torch.cat([EVERY[2], EVERY[0]])),
+        (xm.all_gather(mine(), dim=-1), torch.cat(list(EVERY), 1)),
+        (xm.all_gather(mine()[0, 0]), EVERY[:, 0, 0]),
+        (xm.all_to_all(mine(), 0, 1, 3), torch.cat(list(EVERY.chunk(3, 1)[rank()]), 1)),
+        (xm.collective_permute(mine(), [[0, 1], [2, 0]]), permuted),
+    ]
+    same(*zip(*pairs, strict=True))
+
+
+def check_gradients_are_those_of_the_summed_losses():
+    every, x = EVERY.clone().requires_grad_(), mine().requires_grad_()
+
+    def loss(results, rank):
+        return sum((result.sin() * (rank + i + 1)).sum() for i, result in enumerate(results))
+
+    def on_one_cpu(rank):
+        sent = every[rank - 1] if rank else torch.zeros(6, 3)
+        parts = torch.cat(list(every.chunk(3, 1)[rank]), 1)
+        total = every.sum(0)
+        return [total, every.amax(0), every.flatten(0, 1), total.chunk(3)[rank], parts, sent]
+
+    sum(loss(on_one_cpu(other), other) for other in range(COUNT)).backward()
+    results = [
+        xm.all_reduce("sum", x),
+        xm.all_reduce("max", x),
+        xm.all_gather(x),
+        xm.reduce_scatter("sum", x, 1.0, 0, 3),
+        xm.all_to_all(x, 0, 1, 3),
+        xm.collective_permute(x, [[0, 1], [1, 2]]),
+    ]
+    loss(results, rank()).backward()
+    same(x.grad, every.grad[rank()])
+
+
+def check_functions_keep_gradients_local():
+    every, x = EVERY.clone().requires_grad_(), mine().requires_grad_()
+    (every.sum(0).sin().sum() + every.prod(0).sum() + every.cos().sum()).backward()
+    total, product, gathered = xf.all_reduce("sum", x), xf.all_reduce("mul", x), xf.all_gather(x, 1)
+    (total.sin().sum() + product.sum() + gathered.cos().sum()).backward()
+    same(x.grad, every.grad[rank()])
+
+
+def check_a_step_with_its_collectives_is_one_program():
+    model, data = network(rank()).to("xla"), batches()
+    xm.broadcast_master_param(model)
+    xm.wait_device_ops()
+    before = executions()
+    train(model, data, step=xm.optimizer_step)
+    xm.wait_device_ops()
+    assert executions() - before == len(data)
+    same_weights(model, train(network()))
+
+
+def check_order_holds_when_the_replicas_cut_differently():
+    totals = []
+    for step in range(4):
+        totals.append(xm.all_reduce("sum", mine() * step))
+        xm.all_reduce("sum", mine()[0])  # nobody holds its result
+        if step == rank():
+            totals[-1].cpu()
+    same(totals, [EVERY.sum(0) * step for step in range(4)])
+
+
+def check_a_failed_op_sends_nothing():
+    with pytest.raises(IndexError):
+        bad = mine().index_select(0, torch.tensor([99]).to("xla"))
+        (xm.all_reduce("sum", bad) if rank() == 0 else bad).cpu()
+    same(xm.all_reduce("sum", mine()), EVERY.sum(0))
+
+
+def check_mismatched_calls_raise_on_every_replica():
+    with pytest.raises(RuntimeError, match=r"do not match.*all_reduce of f32\[6,3\]"):
+        (xm.all_gather(mine()) if rank() == 1 else xm.all_reduce("sum", mine())).cpu()
+    with pytest.raises(RuntimeError, match="another number of rows"):
+        xm.collective_permute(mine(), [[0, 1]] if rank() else [[0, 2]]).cpu()
+    same(xm.all_reduce("sum", mine()), EVERY.sum(0))
+
+
+def check_bad_arguments_raise_at_the_line():
+    for call in (
+        lambda: xm.all_reduce("mean", mine()),
+        lambda: xm.all_reduce("sum", mine(), groups=[[0, 1]]),
+        lambda: xm.reduce_scatter("sum", mine()[:4], 1.0, 0, 3),
+        lambda: xm.all_to_all(mine(), 0, 0, 2),
+        lambda: xm.collective_permute(mine(), [[0, 1], [2, 1]]),
+        lambda: xm.collective_broadcast([mine()], root_ordinal=3),
+    ):
+        with pytest.raises(ValueError):
+            call()
+
+
+def check_torch_distributed():
+    def new(*shape):
+        return torch.empty(shape, device="xla")
+
+    mean, reduced, parts, stacked = mine(), mine(), [new(6, 3) for _ in range(3)], new(18, 3)
+    scattered, part, swapped, uneven = new(6, 3), new(2, 3), new(6, 3), new(3 * rank() + 3, 3)
+    gathered = [new(6, 3) for _ in range(3)] if rank() == 2 else None
+    dist.all_reduce(mean, dist.ReduceOp.AVG)
+    dist.reduce(reduced, dst=1, op=dist.ReduceOp.MAX)
+    dist.all_gather(parts, mine())
+    dist.all_gather_single(stacked, mine())
+    dist.gather(mine(), gathered, dst=2)
+    dist.scatter(scattered, list(EVERY.to("xla")) if rank() == 1 else None, src=1)
+    dist.reduce_scatter_single(part, mine())
+    dist.all_to_all_single(swapped, mine())
+    dist.all_to_all_single(uneven, mine(), [rank() + 1] * 3, [1, 2, 3])
+    total = functional.wait_tensor(functional.all_reduce(mine(), "sum", dist.group.WORLD))
+    pairs = [
+        (mean, EVERY.mean(0)),
+        (reduced, EVERY.amax(0) if rank() == 1 else EVERY[rank()]),
+        (torch.stack(gathered or parts), EVERY),
+        (stacked, EVERY.flatten(0, 1)),
+        (scattered, EVERY[rank()]),
+        (part, EVERY.sum(0).chunk(3)[rank()]),
+        (swapped, EVERY.chunk(3, 1)[rank()].flatten(0, 1)),
+        (uneven, EVERY.split([1, 2, 3], 1)[rank()].flatten(0, 1)),
+        (total + 0, EVERY.sum(0)),
+    ]
+    same(*zip(*pairs, strict=True))
+
+
+def check_messages_objects_and_subgroups():
+    arrived, objects, total = torch.empty(6, 3, device="xla"), [None] * 3, mine()
+    ring = [
+        dist.P2POp(dist.isend, mine(), (rank() + 1) % 3),
+        dist.P2POp(dist.irecv, arrived, (rank() - 1) % 3),
+    ]
+    for work in dist.batch_isend_irecv(ring):
+        work.wait()
+    dist.all_gather_object(objects, {"rank": rank()})
+    assert objects == [{"rank": other} for other in range(3)]
+    pair = dist.new_group([0, 2])
+    if rank() != 1:
+        dist.all_reduce(total, group=pair)
+    dist.barrier()
+    same([arrived, total], [EVERY[rank() - 1], EVERY[1] if rank() == 1 else EVERY[0] + EVERY[2]])
+
+
+def check_ddp():
+    for options in ({}, {"gradient_as_bucket_view": True, "find_unused_parameters": True}):
+        model = nn.parallel.DistributedDataParallel(network(rank()).to("xla"), **options)
+        same_weights(train(model, batches()), train(network()))
+
+
+def check_pytorchs_zero():
+    from torch.distributed.optim import ZeroRedundancyOptimizer
+
+    model = nn.parallel.DistributedDataParallel(network().to("xla"))
+    optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.SGD, lr=0.1, momentum=0.9)
+    same_weights(train(model, batches(), optimizer), train(network()))
+
+
+def clipped_step(model, most):
+    def step(optimizer):
+        nn.utils.clip_grad_norm_(model.parameters(), most)
+        optimizer.step()
+
+    return step
+
+
+def check_zero_clips_and_resumes():
+    def make(model):
+        options = {"max_norm": 0.1, "lr": 0.1, "momentum": 0.9}
+        return ZeroRedundancyOptimizer(model.parameters(), torch.optim.SGD, **options)
+
+    model, want = network().to("xla"), network()
+    first, second = make(model), make(model)
+    train(model, batches()[:2], first)
+    sizes = [state["momentum_buffer"].numel() for state in first.base_optimizer.state.values()]
+    assert sizes == [math.ceil(parameter.numel() / 3) for parameter in want.parameters()]
+    second.load_state_dict(first.state_dict())
+    same_weights(train(model, batches()[2:], second), train(want, step=clipped_step(want, 0.1)))
+
+
+def check_fsdp():
+    def wrapper(module, **options):
+        return fsdp.XlaFullyShardedDataParallel(fsdp.checkpoint_module(module), **options)
+
+    want = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), network(), nn.Linear(4, 4), nn.Linear(4, 4))
+    want[4].weight = want[3].weight
+    want[0].bias.requires_grad_(False)
+    policy = functools.partial(fsdp.wrap.size_based_auto_wrap_policy, min_num_params=100)
+    model = fsdp.XlaFullyShardedDataParallel(
+        copy.deepcopy(want), auto_wrap_policy=policy, auto_wrapper_callable=wrapper
+    )
+    assert isinstance(model[2][0], fsdp.XlaFullyShardedDataParallel)
+    assert [len(p) for p in model.parameters()] == [-(-p.numel() // 3) for p in want.parameters()]
+    train(model, batches(), step=lambda optimizer: (model.clip_grad_norm_(0.1), optimizer.step()))
+    state = {"model": model.state_dict(), "shard_metadata": model.get_shard_metadata()}
+    xm.save(state, f"fsdp-{rank()}.pth", master_only=False)
+    xm.rendezvous("saved")
+    joined, _ = fsdp.consolidate_sharded_model_checkpoints("fsdp-", save_model=False)
+    torch.testing.assert_close(joined, train(want, step=clipped_step(want, 0.1)).state_dict())
+
+
+def check_checkpoint_manager():
+    manager = CheckpointManager("checkpoints", save_interval=1)
+    assert manager.save_async(1, {f"own{rank()}": mine()})
+    state = {f"own{(rank() + 1) % 3}": mine()}
+    manager.restore(1, state)
+    same(state.values(), EVERY[(rank() + 1) % 3])
+
+
+def main(index):
+    dist.init_process_group("xla", init_method="xla://")
+    run_checks(globals(), index)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    torch.optim.SGD([torch.zeros(1)])  # its imports are slow, and forked workers share them
+    torch_xla.launch(main, start_method="fork")

@@ -1,0 +1,182 @@
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from torch_xla import _XLAC, _exchange, _group
+from torch_xla.distributed.fsdp.wrap import _wrap_children, _Wrapper
+
+INNER_NAME = "_fsdp_wrapped_module"
+METADATA_VERSION = 1
+
+_Place = tuple[nn.Module, str]
+
+# These only tune how XLA's own collectives are laid out and scheduled.
+_TUNING = frozenset(
+    {"execute_sharding_on_init", "mark_step_on_finalization", "disable_reshard_on_root"}
+    | {"optimization_barrier_in_forward", "optimization_barrier_in_backward"}
+    | {"shard_param_on_dim_0", "pin_layout_in_collective_ops", "coalesce_all_gather_ops"}
+    | {"reduce_scatter_bucket_size_mb", "sharding_rank", "sharding_world_size"}
+    | {"fp32_reduce_scatter"}
+)
+
+
+def parameter_places(module: nn.Module) -> list[_Place]:
+    """Where the module keeps parameters, leaving out those inside another wrapper."""
+    if isinstance(module, _Wrapper):
+        return []
+    own = [(module, name) for name, value in module._parameters.items() if value is not None]
+    return own + [place for child in module.children() for place in parameter_places(child)]
+
+
+@contextlib.contextmanager
+def substituted(places: Sequence[_Place], tensors: Sequence[Any]) -> Iterator[None]:
+    before = [owner._parameters[name] for owner, name in places]
+    for (owner, name), tensor in zip(places, tensors, strict=True):
+        owner._parameters[name] = tensor
+    try:
+        yield
+    finally:
+        for (owner, name), tensor in zip(places, before, strict=True):
+            owner._parameters[name] = tensor
+
+
+def _full_shape(shard: torch.Tensor) -> tuple[int, ...] | None:
+    return getattr(shard, "_fsdp_full_shape", None)
+
+
+def _gather_again_when_needed(
+    whole: Sequence[torch.Tensor], gather: Callable[[], Sequence[torch.Tensor]]
+) -> contextlib.AbstractContextManager[None]:
+    """Keeps autograd from holding on to the whole parameters until the backward pass."""
+    positions = {_XLAC._xla_get_tensor_id(tensor): i for i, tensor in enumerate(whole)}
+    gathered = functools.cache(torch.no_grad()(gather))
+
+    def pack(tensor: torch.Tensor) -> Callable[[], torch.Tensor]:
+        if tensor.device.type == "xla" and _XLAC._xla_get_tensor_id(tensor) in positions:
+            position = positions[_XLAC._xla_get_tensor_id(tensor)]
+            view = tensor.size(), tensor.stride(), tensor.storage_offset()
+            return lambda: gathered()[position].as_strided(*view)
+        return functools.partial(_unchanged, tensor.detach(), tensor._version)
+
+    return torch.autograd.graph.saved_tensors_hooks(pack, lambda unpack: unpack())
+
+
+def _unchanged(tensor: torch.Tensor, version: int) -> torch.Tensor:
+    """Autograd leaves this check to whoever packs its tensors."""
+    if tensor._version != version:
+        raise RuntimeError(
+            "one of the variables needed for gradient computation has been modified by an inplace "
+            f"operation: a tensor of size {tensor.shape} is at version {tensor._version}; "
+            f"expected version {version} instead."
+        )
+    return tensor
+
+
+class XlaFullyShardedDataParallel(_Wrapper):
+    """Keeps one flat shard of each parameter, and gathers them for the time of `forward`.
+
+    The backward pass averages the gradients and leaves each replica its shard of them, so use
+    `optimizer.step()`, not `xm.optimizer_step`. All replicas have to start from the same weights.
+    """
+
+    def __init__(
+        self,
+        module: nn.Module,
+        reshard_after_forward: bool = True,
+        flatten_parameters: bool = False,
+        *,
+        compute_dtype: torch.dtype | None = None,
+        buffer_dtype: torch.dtype | None = None,
+        sharding_groups: _group.Groups = None,
+        auto_wrap_policy: Callable[..., bool] | None = None,
+        auto_wrapper_callable: Callable[..., nn.Module] | None = None,
+        param_init_fn: Callable[[nn.Module], object] | None = None,
+        **tuning: object,
+    ) -> None:
+        super().__init__()
+        if unknown := tuning.keys() - _TUNING:
+            raise TypeError(f"XlaFullyShardedDataParallel has no argument {min(unknown)!r}.")
+        if auto_wrap_policy is not None:
+            wrapper = functools.partial(
+                auto_wrapper_callable or XlaFullyShardedDataParallel,
+                reshard_after_forward=reshard_after_forward,
+                compute_dtype=compute_dtype,
+                buffer_dtype=buffer_dtype,
+                sharding_groups=sharding_groups,
+                param_init_fn=param_init_fn,
+            )
+            _wrap_children(module, auto_wrap_policy, wrapper)
+        self._replicas = _group.group_of(sharding_groups)
+        self._compute_dtype = compute_dtype
+        self.reshard_after_forward = reshard_after_forward
+        self.rank, self.world_size = self._replicas.rank, self._replicas.size
+        self._places = parameter_places(module)
+        if any(shard.is_meta for shard in self._shards()):
+            if param_init_fn is None:
+                raise ValueError("A module on the meta device needs a param_init_fn.")
+            param_init_fn(module)
+        self.add_module(INNER_NAME, module.to("xla"))
+        for parameter in self._shards():
+            if _full_shape(parameter) is None:  # or it is tied to one that has been sharded
+                parameter._fsdp_full_shape = tuple(parameter.shape)  # type: ignore[attr-defined]
+                rows = _exchange.as_rows(parameter.detach(), self.world_size)
+                parameter.data, parameter.grad = rows[self.rank].clone(), None
+        if (dtype := buffer_dtype or compute_dtype) is not None:
+            for buffer in filter(torch.is_floating_point, module.buffers()):
+                buffer.data = buffer.to(dtype)
+
+    def _shards(self) -> list[torch.Tensor]:
+        return [getattr(owner, name) for owner, name in self._places]
+
+    def _gather(self, shards: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """One exchange for each kind of parameter. Frozen ones must not get a gradient."""
+        kinds = defaultdict(list)
+        for shard in dict.fromkeys(shards):
+            kinds[shard.dtype, shard.requires_grad].append(shard)
+        whole = {}
+        for same in kinds.values():
+            flat = torch.cat(same)
+            if flat.requires_grad:
+                flat.register_hook(lambda gradient: gradient / self.world_size)
+            if self._compute_dtype is not None and flat.is_floating_point():
+                flat = flat.to(self._compute_dtype)
+            rows = _exchange.gather(self._replicas, flat).split([len(shard) for shard in same], 1)
+            for shard, own in zip(same, rows, strict=True):
+                whole[shard] = _exchange.from_rows(own, _full_shape(shard) or ())
+        return [whole[shard] for shard in shards]
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        gather = functools.partial(self._gather, self._shards())
+        whole = gather()
+        with contextlib.ExitStack() as scope:
+            if self.reshard_after_forward and self.world_size > 1 and torch.is_grad_enabled():
+                scope.enter_context(_gather_again_when_needed(whole, gather))
+            scope.enter_context(substituted(self._places, whole))
+            return self.module(*args, **kwargs)
+
+    @torch.no_grad()
+    def clip_grad_norm_(
+        self, max_norm: float, norm_type: float = 2.0, groups: _group.Groups = None
+    ) -> torch.Tensor:
+        """Clips the joint norm of all replicas' shards of the gradients, and returns it."""
+        gradients = [shard.grad for shard in self.parameters() if shard.grad is not None]
+        own = torch.nn.utils.get_total_norm(gradients, norm_type)
+        replicas = _group.group_of(groups) if groups else self._replicas
+        norm: torch.Tensor = torch.linalg.vector_norm(replicas.gather(own), norm_type)
+        torch.nn.utils.clip_grads_with_norm_(self.parameters(), max_norm, norm)
+        return norm
+
+    def get_shard_metadata(self) -> dict[str, Any]:
+        """What `consolidate_sharded_model_checkpoints` needs beside the `state_dict()`."""
+        named = self.named_parameters(remove_duplicate=False)
+        return {
+            "version": METADATA_VERSION,
+            "rank": self.rank,
+            "world_size": self.world_size,
+            "shapes": {name: _full_shape(shard) for name, shard in named},
+        }

@@ -1,0 +1,233 @@
+import copy
+import os
+import shutil
+import signal
+import threading
+import warnings
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed import checkpoint as dcp
+from torch.distributed.checkpoint.stateful import Stateful
+from torch.utils._pytree import tree_map
+
+from torch_xla import _XLAC, _group, _launch, _replicas, _steps
+from torch_xla.experimental.distributed_checkpoint._planners import SPMDLoadPlanner, SPMDSavePlanner
+
+_State = dict[str, Any]
+
+
+class _Termination:
+    """Holds a SIGTERM back until one more checkpoint has been saved, or for too long."""
+
+    _SECONDS_OF_GRACE = 30
+
+    def __init__(self) -> None:
+        self.is_due = False
+        self._before = signal.signal(signal.SIGTERM, self._handle) or signal.SIG_DFL
+        self._process = os.getpid()
+
+    def _handle(self, *_: object) -> None:
+        if self.is_due or os.getpid() != self._process:
+            return self.release()
+        self.is_due = True
+        self._timer = threading.Timer(
+            self._SECONDS_OF_GRACE, os.kill, (self._process, signal.SIGTERM)
+        )
+        self._timer.daemon = True
+        self._timer.start()
+
+    def release(self) -> None:
+        if self.is_due:
+            self._timer.cancel()
+        self.is_due = False
+        signal.signal(signal.SIGTERM, self._before)
+        signal.raise_signal(signal.SIGTERM)
+
+
+_termination: _Termination | None = None
+
+
+def _flush(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _snapshot(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.detach().to("cpu", copy=True)
+    return copy.deepcopy(value)
+
+
+def _own_process_group() -> Any:
+    """Saves run on another thread, so they cannot share a group with the training."""
+    if not dist.is_initialized():
+        raise RuntimeError(
+            "With several processes, call torch.distributed.init_process_group first."
+        )
+    _group.finish_exchanges()
+    is_local = _replicas.on_loopback() and "GLOO_SOCKET_IFNAME" not in os.environ
+    with _launch.environment({"GLOO_SOCKET_IFNAME": "lo"} if is_local else {}):
+        return dist.new_group(backend="gloo")
+
+
+class CheckpointManager:
+    """Saves a checkpoint in `path/<step>` every `save_interval` steps.
+
+    That folder appears only once it is complete, and older ones beyond `max_to_keep` (0 keeps all)
+    are removed only then. With `chkpt_on_preemption`, a SIGTERM takes effect after the next call of
+    `save` or `save_async`, which then saves whatever the step, or after 30 seconds.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        save_interval: int,
+        max_to_keep: int | None = 0,
+        max_pending_async: int = 1,
+        num_of_threads: int = 1,
+        process_group: dist.ProcessGroup | None = None,
+        chkpt_on_preemption: bool = True,
+    ) -> None:
+        global _termination
+        if min(save_interval, max_pending_async, num_of_threads) < 1 or (max_to_keep or 0) < 0:
+            raise ValueError(
+                "save_interval, max_pending_async and num_of_threads have to be positive, "
+                "and max_to_keep must not be negative."
+            )
+        if "://" in os.fspath(path):
+            raise ValueError(f"{path} is no local folder. Mount the storage, and give its path.")
+        self.base_path, self.save_interval = Path(path).absolute(), save_interval
+        self.max_to_keep = max_to_keep or 0
+        self._most_pending, self._threads = max_pending_async, num_of_threads
+        self._pending: deque[Future[None]] = deque()
+        self._writer = ThreadPoolExecutor(1, "xla-checkpoints")
+        if process_group is None and _replicas.place().size > 1:
+            process_group = _own_process_group()
+        self._processes = process_group
+        self._watches = chkpt_on_preemption
+        is_main = threading.current_thread() is threading.main_thread()
+        if chkpt_on_preemption and is_main and _termination is None:
+            _termination = _Termination()
+
+    def _saved(self) -> dict[int, Path]:
+        """A checkpoint that was being replaced when the process died still counts."""
+        found = {}
+        for prefix in (".replaced-", ""):
+            for folder in self.base_path.glob(prefix + "[0-9]*"):
+                step = folder.name.removeprefix(prefix)
+                if step.isdecimal() and (folder / ".metadata").is_file():
+                    found[int(step)] = folder
+        return found
+
+    def all_steps(self) -> list[int]:
+        """The steps whose checkpoints are complete."""
+        return sorted(self._saved())
+
+    def reached_preemption(self, step: int) -> bool:
+        """Whether any process has got a SIGTERM. All of them have to ask."""
+        if not self._watches:
+            return False
+        is_due = _termination is not None and _termination.is_due
+        return any(_group.group_of().gather_bytes(b"due" * is_due))
+
+    def should_save(self, step: int) -> bool:
+        return self.reached_preemption(step) or step % self.save_interval == 0
+
+    def save(self, step: int, state_dict: _State, force: bool = False) -> bool:
+        """Returns whether a checkpoint was due."""
+        return self._save(step, state_dict, force, waits=True)
+
+    def save_async(self, step: int, state_dict: _State, force: bool = False) -> bool:
+        """Copies the state to the host, and writes it on another thread.
+
+        A later save or `join()` raises its error, if any.
+        """
+        return self._save(step, state_dict, force, waits=False)
+
+    def join(self) -> None:
+        self._wait_until(0)
+
+    def restore(self, step: int, state_dict: _State) -> None:
+        """Loads into `state_dict` in place."""
+        self.join()
+        saved = self._saved()
+        if step not in saved:
+            raise ValueError(f"{self.base_path} has the steps {sorted(saved)}, but not {step}.")
+        self._run(dcp.load, state_dict, checkpoint_id=saved[step], planner=SPMDLoadPlanner())
+
+    def _run(self, function: Any, state: _State, **options: Any) -> None:
+        warnings.filterwarnings("ignore", "torch.distributed is disabled, unavailable or uninit")
+        alone = self._processes is None
+        try:
+            function(state, process_group=self._processes, no_dist=alone, **options)
+        except dcp.CheckpointException as error:  # which `except Exception` would miss
+            raise next(iter(error.failures.values()))[0] from error
+
+    def _wait_until(self, pending: int) -> None:
+        while self._pending and (len(self._pending) > pending or self._pending[0].done()):
+            self._pending.popleft().result()
+
+    def _save(self, step: int, state: _State, force: bool, waits: bool) -> bool:
+        if step < 0:
+            raise ValueError(f"The step is {step}, but must not be negative.")
+        is_last = self.reached_preemption(step)
+        if not (force or is_last or step % self.save_interval == 0):
+            return False
+        if _XLAC._started():
+            _steps.sync()
+        if waits or is_last:
+            self.join()
+            self._write(int(step), state)
+        else:
+            self._wait_until(self._most_pending - 1)
+            plain = {k: v.state_dict() if isinstance(v, Stateful) else v for k, v in state.items()}
+            copied = tree_map(_snapshot, plain)
+            self._pending.append(self._writer.submit(self._write, int(step), copied))
+        if is_last and _termination is not None and _termination.is_due:
+            _termination.release()
+        return True
+
+    def _meet(self) -> None:
+        if self._processes is not None:
+            dist.barrier(self._processes)
+
+    def _write(self, step: int, state: _State) -> None:
+        is_first = self._processes is None or self._processes.rank() == 0
+        partial = self.base_path / ".partial"
+        if is_first:
+            shutil.rmtree(partial, ignore_errors=True)
+        self._meet()
+        writer = dcp.FileSystemWriter(partial, thread_count=self._threads)
+        self._run(dcp.save, state, storage_writer=writer, planner=SPMDSavePlanner())
+        if is_first:
+            self._commit(partial, step)
+        self._meet()
+
+    def _commit(self, partial: Path, step: int) -> None:
+        final, replaced = self.base_path / str(step), self.base_path / f".replaced-{step}"
+        _flush(partial)
+        if final.exists():
+            self._remove(replaced)
+            final.rename(replaced)
+        partial.rename(final)
+        _flush(self.base_path)
+        self._remove(replaced)
+        others = [folder for other, folder in sorted(self._saved().items()) if other != step]
+        others.sort(key=lambda folder: (folder / ".metadata").stat().st_mtime_ns)
+        for folder in others[::-1][self.max_to_keep - 1 :] if self.max_to_keep else ():
+            self._remove(folder)
+
+    def _remove(self, folder: Path) -> None:
+        """Renames it first, so that half a checkpoint is never taken for a whole one."""
+        if folder.exists():
+            removed = self.base_path / ".removed"
+            shutil.rmtree(removed, ignore_errors=True)
+            shutil.rmtree(folder.rename(removed))
