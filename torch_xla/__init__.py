@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from torch_xla._version import __version__  # isort: skip (it checks PyTorch's version first)
 from torch_xla import _XLAC, _startup, experimental, runtime
+from torch_xla._bounded import bounded, bounded_shapes
 from torch_xla._devices import device, device_count, devices, manual_seed, real_devices
 from torch_xla._launch import launch
 from torch_xla._steps import compile, set_custom_compile_options, step, sync
@@ -13,6 +14,8 @@ from torch_xla.core import xla_model as _xla_model  # noqa: F401 (scripts reach 
 __all__ = [
     "_XLAC",
     "__version__",
+    "bounded",
+    "bounded_shapes",
     "compile",
     "device",
     "device_count",

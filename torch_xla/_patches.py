@@ -97,6 +97,7 @@ def _reduce_with_storage(original: _Function, tensor: torch.Tensor, protocol: in
     """As for the CPU, so that views, ties and `requires_grad` survive `torch.save`."""
     if not _is_plain_xla(tensor):
         return original(tensor, protocol)
+    _XLAC._settle_sizes(tensor)
     place = tensor.storage_offset(), tuple(tensor.size()), tensor.stride()
     state: tuple[Any, ...] = (*place, tensor.requires_grad, OrderedDict())
     bits = torch._utils.get_tensor_metadata(tensor)
@@ -134,6 +135,7 @@ def _deepcopy_sharing_storage(
 ) -> torch.Tensor:
     """PyTorch clones each xla tensor by itself; on the CPU, copies of views still share."""
     is_new = id(tensor) not in memo
+    _XLAC._settle_sizes(tensor)
     if is_new and _is_plain_xla(tensor) and type(tensor) is not torch.Tensor and tensor.is_leaf:
         return _deepcopy_subclass(tensor, memo)
     copy: torch.Tensor = original(tensor, memo)

@@ -8,6 +8,7 @@
 #include "device/generator.h"
 #include "device/storage.h"
 #include "trace/kernel.h"
+#include "trace/open_sizes.h"
 
 namespace lazuli::device {
 
@@ -214,6 +215,13 @@ void Call::find_overlaps() {
   }
 }
 
+void Call::add_open_sizes(std::shared_ptr<trace::OpenSizes> open,
+                          std::span<trace::Slot* const> counts) {
+  key_.add(open->hash());
+  open_ = std::move(open);
+  slots.append(counts.begin(), counts.end());
+}
+
 Hash Call::key() const {
   Hash key = key_;
   for (const trace::Slot* slot : slots) key.add(slot->cell->layout->hash);
@@ -224,6 +232,7 @@ trace::SignaturePtr Call::new_signature() const {
   auto signature = c10::make_intrusive<trace::Signature>();
   signature->op = &op_;
   signature->hash = key();
+  if (open_) signature->open = std::make_shared<trace::OpenSizes>(*open_);
   signature->default_dtype = c10::get_default_dtype_as_scalartype();
   signature->holes.assign(holes_.begin(), holes_.end());
   for (const trace::Slot* slot : slots) signature->inputs.push_back(slot->cell->layout);

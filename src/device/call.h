@@ -16,6 +16,9 @@ class Call {
   /// copies on the device.
   Call(const trace::Op& op, std::span<c10::IValue> arguments);
 
+  /// For a call whose arguments stand at the bounds of open sizes. `counts` hold their values.
+  void add_open_sizes(std::shared_ptr<trace::OpenSizes> open, std::span<trace::Slot* const> counts);
+
   /// The signature's hash, as the storages are laid out now. Needs the device's lock.
   Hash key() const;
   /// A signature that has yet to be inferred. Needs the device's lock.
@@ -42,6 +45,7 @@ class Call {
   const trace::Op& op_;
   std::span<c10::IValue> arguments_;
   Hash key_;
+  std::shared_ptr<trace::OpenSizes> open_;
   c10::SmallVector<trace::Hole, 6> holes_;
   c10::SmallVector<int32_t, 4> inputs_;  // of the operands
   std::unique_ptr<std::unordered_map<trace::Slot*, int32_t>> many_slots_;

@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "device/bounded/bounded.h"
 #include "device/call.h"
 #include "device/immediate.h"
 #include "device/storage.h"
@@ -108,8 +109,19 @@ void fallback(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
 
 }  // namespace
 
+trace::SignaturePtr signature_of(const Call& call) {
+  run::Runtime& runtime = run::Runtime::of(call.device);
+  run::Runtime::Lock lock = runtime.lock();
+  return signature_of(call, runtime, lock);
+}
+
 Returns record(const trace::Op& op, std::span<c10::IValue> arguments) {
+  if (bounded::in_use() && bounded::has_symbols(arguments)) return bounded::record(op, arguments);
   Call call(op, arguments);
+  return record(op, arguments, call);
+}
+
+Returns record(const trace::Op& op, std::span<c10::IValue> arguments, Call& call) {
   run::Runtime& runtime = run::Runtime::of(call.device);
   const std::string* location =
       run::Backend::get().settings.keep_locations ? run::embedder().user_location() : nullptr;
@@ -119,6 +131,7 @@ Returns record(const trace::Op& op, std::span<c10::IValue> arguments) {
   if (!can_wait(*signature, call)) {
     lock.unlock();
     run::Capture::forbid(text("calls ", op.name, ", which has to run at once"));
+    if (std::optional<Returns> returns = bounded::try_as_source(op, arguments)) return *returns;
     return run_immediately(*signature, call, arguments);
   }
   if (!signature->resizes.empty()) {

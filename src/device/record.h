@@ -13,4 +13,8 @@ void register_recorder();
 const trace::Op* built_in_op(const c10::OperatorHandle& handle);
 Returns record(const trace::Op& op, std::span<c10::IValue> arguments);
 
+/// The two halves of `record`, for a call that has been looked at.
+trace::SignaturePtr signature_of(const Call& call);
+Returns record(const trace::Op& op, std::span<c10::IValue> arguments, Call& call);
+
 }  // namespace lazuli::device

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "hlo/padded.h"
 #include "hlo/printer.h"
 
 namespace lazuli::hlo {
@@ -23,6 +24,7 @@ Instruction& Builder::store(Instruction instruction) {
     for (const Dim& size : type.shape) require(size.bound() >= 0, "sizes that are not negative");
   }
   for (const Value& operand : instruction.operands) require(operand.defined(), "a tensor");
+  padded::require_rule(instruction);
   instruction.id = std::ssize(instructions_);
   instruction.location = std::ssize(locations_) - 1;
   return instructions_.emplace_back(std::move(instruction));

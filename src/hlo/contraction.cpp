@@ -6,6 +6,7 @@
 #include "hlo/precision.h"
 
 #include "hlo/host_kernels.h"
+#include "hlo/padded.h"
 
 namespace lazuli::hlo {
 namespace {
@@ -49,6 +50,7 @@ Value dot(Value a, Value b, DotAxes axes, std::optional<DType> dtype) {
   const Shape shape =
       joined(pick(a.shape(), joined(axes.a_batch, a_free)), pick(b.shape(), b_free));
   if (a.empty() || b.empty()) return full(shape, 0, dtype.value_or(a.dtype()));
+  if (is_open({a, b})) return padded::dot(a, b, axes, dtype, shape);
   if (const Value result = dot_by_kernel(a, b, axes, shape); result.defined()) {
     return cast(result, dtype.value_or(a.dtype()));
   }
@@ -89,6 +91,7 @@ Value convolution(Value input, Value kernel, const Convolution& how) {
     shape[how.output.spatial[i]] = window.positions(i, input.dim(how.input.spatial[i]));
   }
   if (input.empty() || product(shape) == 0) return full(shape, 0, input.dtype());
+  if (is_open({input, kernel})) return padded::convolution(input, kernel, how, shape);
   const std::string numbers =
       text("#stablehlo.conv<", roles(how.input, "b", "f"), 'x', roles(how.kernel, "o", "i"), "->",
            roles(how.output, "b", "f"), '>');

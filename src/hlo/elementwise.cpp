@@ -4,6 +4,7 @@
 
 #include "hlo/builder.h"
 #include "hlo/movement.h"
+#include "hlo/padded.h"
 #include "hlo/sinking.h"
 
 namespace lazuli::hlo {
@@ -90,7 +91,9 @@ Value iota(const Shape& shape, int64_t axis, DType dtype) {
   return emit("stablehlo.iota", {}, {dtype, shape}, {{"iota_dimension", axis}});
 }
 
-Value size_value(Dim size, DType dtype) { return constant(size.fixed(), dtype); }
+Value size_value(Dim size, DType dtype) {
+  return size.is_open() ? cast(padded::size_value(size), dtype) : constant(size.fixed(), dtype);
+}
 
 Value cast(Value x, DType dtype) {
   const Instruction& source = x.instruction();
@@ -100,6 +103,7 @@ Value cast(Value x, DType dtype) {
                                           .elements = source.elements,
                                           .index = source.index}));
   }
+  if (source.weak) x = source.operands[0];  // a weak size
   if (x.dtype() == dtype) return x;
   if (is_bool(dtype)) return ne(x, 0);
   if (is_complex(x.dtype()) && !is_complex(dtype)) return cast(real(x), dtype);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "hlo/padded.h"
 #include "hlo/sinking.h"
 #include "hlo/updates.h"
 
@@ -44,6 +45,7 @@ Ints sorted(Ints axes) {
 Value reshape(Value x, const Shape& shape) {
   if (x.shape() == shape) return x;
   require(x.count() == product(shape), "as many elements as the new shape has");
+  if (is_open(shape)) return reflow(x, shape);
   const Instruction& source = x.instruction();
   if (source.opcode == "stablehlo.reshape") return reshape(source.operands[0], shape);
   if (const Value sunk = reshape_under_transpose(x, shape); sunk.defined()) return sunk;
@@ -130,6 +132,7 @@ Value take(Value x, int64_t axis, int64_t index) {
 Value slice(Value x, const Ints& starts, const Shape& lengths, const Ints& steps) {
   require(std::ssize(lengths) == x.rank(), "a length for each axis");
   if (product(lengths) == 0) return full(lengths, 0, x.dtype());
+  if (is_open(x) || is_open(lengths)) return padded::slice(x, starts, lengths, steps);
   Ints limits(x.rank());
   for (int64_t i = 0; i < x.rank(); ++i) {
     limits[i] = starts.at(i) + (lengths[i].bound() - 1) * steps.at(i) + 1;
@@ -162,6 +165,7 @@ Value dynamic_update_slice(Value x, Value update, const Values& starts) {
 
 Value pad(Value x, const Term& filler, const Ints& low, const Ints& high, Ints interior) {
   interior.resize(x.rank());
+  if (is_open(x)) return padded::pad(x, filler, low, high, interior);
   Shape shape = x.shape();
   bool changes = false;
   for (int64_t i = 0; i < x.rank(); ++i) {
@@ -202,6 +206,7 @@ Value concat(const Values& parts, int64_t axis) {
             "parts that differ only along the axis");
     length = length + part.dim(axis);
   }
+  if (is_open(parts)) return padded::concat(parts, axis, length);
   const Sunk sunk = sink_transpose(parts).value_or(Sunk{parts, range(parts[0].rank())});
   return sunk.restore(
       emit("stablehlo.concatenate", sunk.arrays,
@@ -216,11 +221,13 @@ Value stack(Values parts, int64_t axis) {
 
 Value reverse(Value x, const Ints& axes) {
   if (std::ssize(other_axes(x.rank(), axes)) == x.rank()) return x;
+  if (is_open(x)) return padded::reverse(x, axes);
   return emit("stablehlo.reverse", {x}, x.type(), {{"dimensions", axes}});
 }
 
 Value gather(Value x, const Ints& axes, const Values& indices) {
   require(!axes.empty() && axes.size() == indices.size(), "an index for each axis");
+  if (is_open(x) || is_open(indices)) return padded::gather(x, axes, indices);
   const Value vectors = index_vectors(indices);
   const Shape shape = gathered_shape(x, axes, vectors);
   if (x.empty() || product(shape) == 0) return full(shape, 0, x.dtype());
@@ -239,6 +246,7 @@ Value scatter(Value x, const Ints& axes, const Values& indices, Value updates,
               const Combiner& combine) {
   require(!axes.empty() && axes.size() == indices.size(), "an index for each axis");
   require(updates.weak() || updates.dtype() == x.dtype(), "operands of one type");
+  if (is_open(x) || is_open(indices)) return padded::scatter(x, axes, indices, updates, combine);
   const Value vectors = index_vectors(indices);
   updates = broadcast_to(cast(updates, x.dtype()), gathered_shape(x, axes, vectors));
   if (x.empty() || updates.empty()) return x;

@@ -122,6 +122,8 @@ class Printer {
       if (instruction.opcode == opcode::result) {
         names_[instruction.id] =
             text(names_[instruction.operands[0].instruction().id], '#', instruction.index);
+      } else if (instruction.opcode == opcode::relabel) {
+        names_[instruction.id] = names_[instruction.operands[0].instruction().id];
       } else if (instruction.opcode == opcode::number) {
         print_number(instruction);
       } else if (instruction.opcode == opcode::constant) {

@@ -7,6 +7,7 @@
 #include "hlo/builder.h"
 #include "hlo/control.h"
 #include "hlo/host_kernels.h"
+#include "hlo/padded.h"
 #include "hlo/sinking.h"
 
 namespace lazuli::hlo {
@@ -73,6 +74,7 @@ Values reduce_in_stages(const Values& arrays, const Values& identities, const In
 Values reduce(const Values& arrays, const Values& identities, const Ints& axes,
               const TupleCombiner& combine) {
   if (axes.empty()) return arrays;
+  if (is_open(arrays)) return padded::reduce(arrays, identities, axes, combine);
   return reduce_in_stages(arrays, identities, axes, combine);
 }
 
@@ -139,6 +141,7 @@ Value all(Value x, const Ints& axes, bool keep_dims) {
 // Each round joins every element with the one that lies twice as far back as in the round before.
 // That is more work than a tree of pairs, but one loop compiles in a fraction of the tree's time.
 Values scan(const Values& arrays, int64_t axis, const TupleCombiner& combine) {
+  if (is_open(arrays)) return padded::scan(arrays, axis, combine);
   const int64_t length = arrays[0].size(axis);
   if (length < 2 || arrays[0].empty()) return arrays;
   const auto rounds = std::bit_width(static_cast<uint64_t>(length - 1));
@@ -158,6 +161,7 @@ Values scan(const Values& arrays, int64_t axis, const TupleCombiner& combine) {
 }
 
 Value cumsum(Value x, int64_t axis) {
+  if (is_open(x)) return padded::cumsum(x, axis);
   const auto add = [](const Values& a, const Values& b) { return Values{a[0] + b[0]}; };
   if (x.dim(axis).bound() <= 4096 || x.empty()) return scan({x}, axis, add)[0];
   // XLA turns a window over the whole prefix into linear work, which repays compiling it.
@@ -172,6 +176,7 @@ Value cumsum(Value x, int64_t axis) {
 Values sort(const Values& arrays, int64_t axis,
             const std::function<Value(const Values&, const Values&)>& before) {
   if (arrays[0].dim(axis) == 1 || arrays[0].empty()) return arrays;
+  if (is_open(arrays)) return padded::sort(arrays, axis, before);
   std::vector<Type> scalars;
   for (const Value& array : arrays) scalars.insert(scalars.end(), 2, {array.dtype(), {}});
   Region comparator = region(scalars, [&](const Values& interleaved) {

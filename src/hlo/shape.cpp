@@ -7,6 +7,8 @@
 
 namespace lazuli::hlo {
 
+bool is_open(const Shape& shape) { return std::ranges::any_of(shape, &Dim::is_open); }
+
 Shape shape_of(const Ints& sizes) { return {sizes.begin(), sizes.end()}; }
 
 Ints fixed(const Shape& shape) {

@@ -3,37 +3,51 @@
 
 #include <concepts>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 namespace lazuli::hlo {
 
 using Ints = std::vector<int64_t>;
 
-/// The size of one dimension. Code that keeps sizes as Dims, and never asks for `fixed()`, also
-/// works where a size is known only when the program runs.
+struct Polynomial;
+
+/// The size of one dimension. It is fixed, or open: known only when the program runs (see
+/// polynomial.h). Code that keeps sizes as Dims, and never asks for `fixed()`, works with both.
 class Dim {
  public:
   Dim() = default;
   template <std::integral T>
   Dim(T size) : bound_(static_cast<int64_t>(size)) {}
+  Dim(std::shared_ptr<const Polynomial> open, int64_t bound);
+  Dim(const Dim&);
+  Dim& operator=(const Dim&);
+  ~Dim();
 
-  /// The size as an integer.
-  int64_t fixed() const { return bound_; }
-  /// How many elements are laid out along the dimension.
+  bool is_open() const { return open_ != nullptr; }
+  /// Null for a fixed size.
+  const Polynomial* polynomial() const { return open_.get(); }
+  /// The size as an integer. An open one throws NeedsFixedSize.
+  int64_t fixed() const;
+  /// The most that it can be, and how many elements are laid out along the dimension.
   int64_t bound() const { return bound_; }
+  /// The least that it can be.
+  int64_t least() const;
 
   /// Whether the sizes are known to be equal.
-  friend bool operator==(const Dim&, const Dim&) = default;
-  friend Dim operator+(const Dim& a, const Dim& b) { return a.bound_ + b.bound_; }
-  friend Dim operator-(const Dim& a, const Dim& b) { return a.bound_ - b.bound_; }
-  friend Dim operator*(const Dim& a, const Dim& b) { return a.bound_ * b.bound_; }
+  friend bool operator==(const Dim& a, const Dim& b);
+  friend Dim operator+(const Dim& a, const Dim& b);
+  friend Dim operator-(const Dim& a, const Dim& b);
+  friend Dim operator*(const Dim& a, const Dim& b);
 
  private:
   int64_t bound_ = 0;
+  std::shared_ptr<const Polynomial> open_;
 };
 
 using Shape = std::vector<Dim>;
 
+bool is_open(const Shape& shape);
 Shape shape_of(const Ints& sizes);
 Ints fixed(const Shape& shape);
 Ints bounds(const Shape& shape);

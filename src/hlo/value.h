@@ -70,6 +70,8 @@ inline constexpr std::string_view argument = "argument";
 inline constexpr std::string_view result = "result";
 /// A scalar that is passed at each launch.
 inline constexpr std::string_view number = "number";
+/// Its operand under other sizes, which have the same bounds.
+inline constexpr std::string_view relabel = "relabel";
 inline constexpr std::string_view constant = "stablehlo.constant";
 }  // namespace opcode
 
@@ -81,6 +83,7 @@ struct Instruction {
   std::vector<Region> regions;
   std::vector<Literal> elements;  // of a constant
   int64_t index = 0;              // which result, or which number
+  Value origin;                   // of a relabel: the array that `reflow` took the elements from
   bool weak = false;
   bool unrounded = false;  // a constant or number that a cast converts on the host
   bool has_effects = false;

@@ -13,6 +13,11 @@ const Argument& given(const Argument& argument) {
   return argument;
 }
 
+const Literal& known(const Argument& argument) {
+  fixed(argument.sizes);  // an open size cannot be compiled in
+  return given(argument).literal;
+}
+
 }  // namespace
 
 Register::Register(std::initializer_list<Lowering> lowerings) : Register(std::vector(lowerings)) {}
@@ -32,12 +37,12 @@ T Unpack<T>::from(const Argument& argument) {
   } else if constexpr (is_input<T>) {
     return {argument.tensors.begin(), argument.tensors.end()};
   } else if constexpr (std::is_same_v<T, Literal>) {
-    return given(argument).literal;
+    return known(argument);
   } else if constexpr (std::is_same_v<T, double>) {
     require(argument.literal.imag() == 0, "a real number");
-    return given(argument).literal.real();
+    return known(argument).real();
   } else if constexpr (std::is_same_v<T, bool>) {
-    return given(argument).literal.truth();
+    return known(argument).truth();
   } else if constexpr (std::is_same_v<T, int64_t> || std::is_same_v<T, MemoryFormat>) {
     return static_cast<T>(Unpack<Dim>::from(argument).fixed());
   } else if constexpr (std::is_same_v<T, Dim>) {

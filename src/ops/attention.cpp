@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "hlo/host_kernels.h"
+#include "hlo/padded.h"
 #include "kernels/attention.h"
 #include "lower/lowering.h"
 
@@ -176,9 +177,27 @@ Values gradients_on_host(const Attention& attention, Value output, Value log_tot
   return grads;
 }
 
+// With open sizes, attention runs at the bounds: all padding is 0, and no query sees a padded key.
+
+Value zero_padded(Value x) { return masked(x, all_axes(x), 0); }
+
+Value hiding_padded_keys(Value mask, Value key) {
+  const Dim keys = key.dim(length_axis);
+  if (!keys.is_open()) return mask.defined() ? zero_padded(mask) : mask;
+  const Value hidden = masked(full({1, keys}, 0, key.dtype()), {1}, lowest(key.dtype()));
+  return mask.defined() ? zero_padded(mask) + cast(hidden, mask.dtype()) : hidden;
+}
+
 Tensors flash_attention(const Tensor& query, Value key, Value value, double dropout, bool causal,
                         Value mask, Value scale) {
   const Attention attention(query, key, value, dropout, causal, mask, scale);
+  if (is_open({query, key})) {
+    const Tensors padded =
+        flash_attention(zero_padded(query), zero_padded(key), zero_padded(value), dropout, causal,
+                        hiding_padded_keys(mask, key), attention.scale());
+    return {preserving(resized(padded[0], query.shape()), query),
+            {resized(padded[1], pick(query.shape(), range(3))), padded[1].strides()}};
+  }
   const Value zeros = full_like(attention.query, 0);
   const Values results =
       attention.suits_kernels() ? attend_on_host(attention)
@@ -199,6 +218,16 @@ Tensors flash_attention_backward(Value grad_output, Value query, Value key, Valu
   require(grad_output.type() == query.type() && output.type() == query.type() &&
               log_total.shape() == pick(query.shape(), range(3)),
           "the forward call's shapes");
+  if (is_open({query, key})) {
+    Tensors padded =
+        flash_attention_backward(zero_padded(grad_output), zero_padded(query), zero_padded(key),
+                                 zero_padded(value), zero_padded(output), zero_padded(log_total),
+                                 dropout, causal, hiding_padded_keys(mask, key), attention.scale());
+    for (size_t i = 0; i < padded.size(); ++i) {
+      padded[i] = {resized(padded[i], i == 0 ? query.shape() : key.shape()), padded[i].strides()};
+    }
+    return padded;
+  }
   const Value grad = widen(grad_output);
   const Value expected = sum(grad * widen(output), {3}, keep_dims);
   const auto weights_of = [&](const Block& block) {

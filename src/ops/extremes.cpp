@@ -7,7 +7,8 @@ namespace {
 Ints searched_axes(Value x, const Ints& dims) {
   require_ordered(x);
   Ints axes = reduction_axes(dims, x.rank());
-  require(product(pick(x.shape(), axes)) != 0, "elements to choose from");
+  require_elements(product(pick(x.shape(), axes)),
+                   dims.empty() ? Raises::runtime_error : Raises::index_error);
   return axes;
 }
 

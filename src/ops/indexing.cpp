@@ -153,10 +153,12 @@ Value nonzero_static(Value self, Dim length, int64_t filler) {
   if (self.rank() == 0 || self.empty()) return full({length, self.rank()}, filler, DType::s64);
   const Value mask = flatten(cast(self, DType::pred));
   const Value positions = compacted(iota(mask.shape(), 0), mask, length, -1);
-  const Ints strides = dense_strides(fixed(self.shape()), all_axes(self));
-  Values columns;
-  for (int64_t axis = 0; axis < self.rank(); ++axis) {
-    columns.push_back(select(positions < 0, filler, positions / strides[axis] % self.size(axis)));
+  Values columns(self.rank());
+  Value rest = positions;
+  for (int64_t axis = self.rank() - 1; axis >= 0; --axis) {
+    const Value size = size_value(self.dim(axis), DType::s64);
+    columns[axis] = select(positions < 0, filler, axis == 0 ? rest : rest % size);
+    rest = rest / size;
   }
   return stack(columns, 1);
 }

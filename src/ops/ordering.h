@@ -10,6 +10,14 @@ inline void require_ordered(Value x) {
   require_ordinary(x.dtype());
 }
 
+/// An open size is tested when the program runs.
+inline void require_elements(const Dim& size, Raises raises) {
+  require(size != 0, "elements to choose from");
+  if (size.least() > 0) return;
+  check(size_value(size, DType::s64) > 0, raises,
+        "Expected the reduction dim to have non-zero size.");
+}
+
 inline Value sorts_before(Value a, Value b) {
   return is_floating(a.dtype()) ? ~(a >= b) & ~is_nan(a) : a < b;
 }

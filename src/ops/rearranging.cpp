@@ -110,7 +110,8 @@ Tensor constant_pad(const Tensor& self, const Ints& amounts, Value filler) {
     low[axis] = amounts[2 * i];
     high[axis] = amounts[2 * i + 1];
     const int64_t cropped = -std::min<int64_t>(low[axis], 0) - std::min<int64_t>(high[axis], 0);
-    require(cropped == 0 || cropped <= self.size(axis), "no more cropped than there is");
+    require(cropped <= self.dim(axis).least() || cropped <= self.size(axis),
+            "no more cropped than there is");
   }
   if (std::ranges::all_of(amounts, [](int64_t amount) { return amount <= 0; })) {
     const Value cropped = pad(self, 0, low, high);

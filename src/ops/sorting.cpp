@@ -48,7 +48,7 @@ Values ranked(Value self, int64_t dim, bool keep,
   require_ordered(self);
   const Value x = at_least_1d(self);
   const int64_t axis = wrap_axis(dim, x.rank());
-  require(x.dim(axis) != 0, "elements to choose from");
+  require_elements(x.dim(axis), Raises::index_error);
   Values both = sorted(x, axis);
   const Value ranks = broadcast_to(choose(both[0], axis), with_dim(x.shape(), axis, 1));
   for (Value& each : both) {
@@ -81,7 +81,8 @@ Values median(Value self, int64_t dim, bool keep) {
 
 template <bool skips_nan>
 Value median_of_all(Value self) {
-  if (self.empty() && is_floating(self.dtype())) return constant(nan, self.dtype());
+  if (self.count().least() == 0 && self.count().fixed() == 0 && is_floating(self.dtype()))
+    return constant(nan, self.dtype());
   return median<skips_nan>(flatten(self), 0, false)[0];
 }
 

@@ -1,6 +1,7 @@
 #include "python/bindings.h"
 
 PYBIND11_MODULE(_XLAC, module) {
+  lazuli::python::bind_bounded(module);
   lazuli::python::bind_embedder(module);
   lazuli::python::bind_functions(module);
   lazuli::python::bind_hardware(module);

@@ -3,6 +3,7 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include "device/bounded/bounded.h"
 #include "device/generator.h"
 #include "device/record.h"
 #include "device/storage.h"
@@ -31,7 +32,7 @@ std::string show_graph(Tensors tensors, std::string (*show)(const trace::Graph&)
   for (at::Tensor& tensor : tensors) {
     slot_of(tensor);
     TORCH_CHECK(tensor.device().index() == index, "The tensors have to be on one device.");
-    if (!device::covers_storage(tensor)) tensor = tensor.clone();
+    if (!device::covers_storage(device::bounded::at_bounds(tensor))) tensor = tensor.clone();
     slots.push_back(&slot_of(tensor));
   }
   std::string shown;

@@ -7,12 +7,21 @@
 namespace lazuli::run {
 
 /// Why the graph was cut.
-enum class Cause : uint8_t { sync, read, immediate_op, step_found, too_much_pending, eager_mode };
+enum class Cause : uint8_t {
+  sync,
+  read,
+  size_read,
+  immediate_op,
+  step_found,
+  too_much_pending,
+  eager_mode
+};
 
 constexpr std::string_view describe(Cause cause) {
-  constexpr std::array<std::string_view, 6> texts{
+  constexpr std::array<std::string_view, 7> texts{
       "the program called sync(), itself or through a loader or a compile() block",
       "the program read a tensor's value (item(), cpu(), print, an `if` on a tensor)",
+      "a bounded size was needed as an integer (len(), int(), print, an op without a rule for it)",
       "an op has to run at once: its result's size depends on values, or it is user-defined",
       "the stream of ops repeats, and one step of it is complete",
       "the pending work reached its limit",

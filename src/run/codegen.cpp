@@ -4,7 +4,7 @@
 #include <map>
 #include <ranges>
 
-#include "hlo/movement.h"
+#include "hlo/padded.h"
 #include "hlo/updates.h"
 #include "run/backend.h"
 #include "run/host_call.h"
@@ -12,6 +12,7 @@
 #include "run/narrowing.h"
 #include "run/partitioner.h"
 #include "trace/op.h"
+#include "trace/open_sizes.h"
 
 namespace lazuli::run {
 
@@ -156,13 +157,18 @@ class Generator {
   Values emit_lowered(const Node& node, const std::vector<lower::Offset>& offsets,
                       Values& storages) {
     const Signature& signature = *node.signature;
+    const std::optional<trace::OpenSizes> open = trace::open_sizes_in_program(node, storages);
+    const auto open_view = [&](size_t operand) { return open ? open->view(operand) : nullptr; };
     Values operands;
     for (size_t i = 0; i < offsets.size(); ++i) {
       const Signature::Operand& operand = signature.operands[i];
-      operands.push_back(read_view(storages[operand.input], operand.view, offsets[i]));
+      const Value storage = storages[operand.input];
+      operands.push_back(open_view(i) != nullptr ? read_view(storage, *open_view(i), offsets[i])
+                                                 : read_view(storage, operand.view, offsets[i]));
     }
     lower::Context context(trace::carrier_type(signature.default_dtype));
-    const trace::Applied applied = apply_lowering(signature, operands, numbers());
+    const trace::Applied applied =
+        apply_lowering(signature, operands, numbers(), open ? &*open : nullptr);
     for (const lower::Check& check : context.checks) {
       report({.raises = check.raises, .message = check.message}, check.failed, check.details);
     }
@@ -176,15 +182,20 @@ class Generator {
       const Value contents =
           guarded(*node.inputs[operand.input], cast(applied.contents[i], operand.view.dtype),
                   operands[index]);
-      storages[operand.input] =
-          write_view(storages[operand.input], operand.view, offsets[index], contents);
+      Value& storage = storages[operand.input];
+      const bool is_blank =
+          !node.inputs[operand.input]->has_value() && signature.written_operands.size() == 1;
+      storage = open_view(index) != nullptr
+                    ? write_view(storage, *open_view(index), offsets[index], contents, is_blank)
+                    : write_view(storage, operand.view, offsets[index], contents);
     }
     Values results;
     for (size_t i = 0; i < applied.results.size(); ++i) {
       if (const trace::LayoutPtr& layout = signature.results[i]) {
         const Value result =
             cast(applied.results[i], applied.results[i].dtype());  // no longer weak
-        results.push_back(transpose(result, lower::memory_order(layout->strides)));
+        const Value stored = transpose(result, lower::memory_order(layout->strides));
+        results.push_back(is_open(stored) ? reflow(stored, layout->stored_type().shape) : stored);
       }
     }
     return results;

@@ -3,6 +3,7 @@
 #include "run/memory.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
+#include "trace/open_sizes.h"
 
 namespace lazuli::run {
 
@@ -20,9 +21,27 @@ c10::Storage writable(const trace::CellPtr& old, const Signature::Write& write) 
                             : trace::copy_on_host(on_host(*old));
 }
 
+hlo::Ints counts_of(const trace::Node& node) {
+  hlo::Ints counts;
+  for (const trace::CellPtr& cell : trace::count_cells(node)) {
+    counts.push_back(*static_cast<const int64_t*>(on_host(*cell).data()));
+  }
+  return counts;
+}
+
+/// A result with an open size is computed at its real size, but has room for its bound.
+c10::Storage with_room(c10::Storage contents, int64_t bytes) {
+  if (std::cmp_equal(contents.nbytes(), bytes)) return contents;
+  c10::Storage storage = trace::zeros_on_host(bytes);
+  std::copy_n(static_cast<const char*>(contents.data()), contents.nbytes(),
+              static_cast<char*>(storage.mutable_data()));
+  return storage;
+}
+
 }  // namespace
 
 void interpret(trace::Node& node) {
+  if (node.signature->open) trace::give_real_sizes(node, counts_of(node));
   const Signature& signature = *node.signature;
   c10::SmallVector<c10::Storage, 4> storages(node.inputs.size());
   for (const Signature::Write& write : signature.writes) {
@@ -37,8 +56,10 @@ void interpret(trace::Node& node) {
   if (tensors.size() != signature.results.size())
     bug(text(signature.op->name, " gave another number of results"));
   for (size_t i = 0; i < tensors.size(); ++i) {
-    if (node.results[i])
-      node.results[i]->host = keep_result(signature, tensors[i], *signature.results[i]);
+    if (const trace::CellPtr& cell = node.results[i]) {
+      cell->host =
+          with_room(keep_result(signature, tensors[i], *signature.results[i]), cell->layout->bytes);
+    }
   }
   for (size_t i = 0; i < signature.writes.size(); ++i) {
     const Cell& old = *node.inputs[signature.writes[i].input];

@@ -1,6 +1,7 @@
 #include "run/verify.h"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 
 #include "base/settings.h"
@@ -130,9 +131,29 @@ at::Tensor differences(const Node& node, const Node& reference, size_t result) {
                    finding, '\n', reproducer(node)));
 }
 
+/// Beyond the real extent of a result with open sizes, the tiers may hold anything.
+void ignore_spare_room(const Node& node, const Node& reference, size_t result) {
+  const trace::Signature& real = *reference.signature;
+  size_t used = result < real.results.size() ? real.results[result]->bytes : 0;
+  for (const int32_t index : real.written_operands) {
+    const trace::Signature::Operand& operand = real.operands[index];
+    if (result < real.results.size() ||
+        operand.input != real.writes[result - real.results.size()].input)
+      continue;
+    used = std::max(used, at::detail::computeStorageNbytes(operand.view.sizes, operand.view.strides,
+                                                           byte_size(operand.view.dtype),
+                                                           reference.offsets[index]));
+  }
+  const c10::Storage compiled = on_host(*node.results[result]);
+  const auto* bytes = static_cast<const char*>(compiled.data());
+  std::copy(bytes + used, bytes + compiled.nbytes(),
+            static_cast<char*>(reference.results[result]->host.mutable_data()) + used);
+}
+
 void compare(const Node& node, const Node& reference) {
   for (size_t i = 0; i < node.results.size(); ++i) {
     if (!node.results[i]) continue;
+    if (node.signature->open) ignore_spare_room(node, reference, i);
     const at::Tensor wrong = differences(node, reference, i);
     const auto count = wrong.count_nonzero().item<int64_t>();
     if (count == 0) continue;

@@ -5,6 +5,7 @@
 #include "hlo/elementwise.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
+#include "trace/open_sizes.h"
 
 namespace lazuli::trace {
 namespace {
@@ -63,7 +64,7 @@ std::vector<int32_t> writable_operands(const Signature& signature) {
 }
 
 Applied apply_lowering(const Signature& signature, const hlo::Values& operands,
-                       const NumberSource& number) {
+                       const NumberSource& number, const OpenSizes* open) {
   const Op& op = *signature.op;
   std::vector<lower::Argument> given;
   given.reserve(op.parameters.size());
@@ -76,6 +77,7 @@ Applied apply_lowering(const Signature& signature, const hlo::Values& operands,
     (hole.item < 0 ? argument.tensor : argument.tensors[hole.item]) =
         filling(signature, hole, operands, number);
   }
+  if (open != nullptr) open->fill_in(given);
 
   std::vector<lower::Argument> arguments;
   arguments.reserve(op.sources.size());

@@ -16,8 +16,9 @@ struct Applied {
 };
 
 /// Runs the lowering of the signature's op, inside the caller's Builder and Context.
+/// `open` is the signature's, in terms of that Builder's counts.
 Applied apply_lowering(const Signature& signature, const hlo::Values& operands,
-                       const NumberSource& number);
+                       const NumberSource& number, const OpenSizes* open = nullptr);
 
 /// The operands that the op's schema lets it write, `out=` ones first.
 std::vector<int32_t> writable_operands(const Signature& signature);

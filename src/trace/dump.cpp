@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "trace/op.h"
+#include "trace/open_sizes.h"
 
 namespace lazuli::trace {
 namespace {
@@ -12,16 +13,19 @@ struct Line {
   std::vector<std::string> operands;  // "3", or "3.1" for one of several results
 };
 
-std::string type_text(c10::ScalarType dtype, const Ints& sizes, const Ints& strides) {
+/// `open`, unless it is empty, says which of the sizes are only bounds.
+std::string type_text(c10::ScalarType dtype, const Ints& sizes, const Ints& strides,
+                      const hlo::Shape& open = {}) {
   Ints minor_to_major = lower::memory_order(strides);
   std::ranges::reverse(minor_to_major);
-  std::string out = text(describe(dtype, sizes), '{', minor_to_major, '}');
+  std::string out =
+      text(open.empty() ? describe(dtype, sizes) : describe(dtype, open), '{', minor_to_major, '}');
   std::erase(out, ' ');
   return out;
 }
 
-std::string type_text(const Layout& layout) {
-  return type_text(layout.dtype, layout.sizes, layout.strides);
+std::string type_text(const Layout& layout, const hlo::Shape& open = {}) {
+  return type_text(layout.dtype, layout.sizes, layout.strides, open);
 }
 
 std::string constants_text(const Signature& signature) {
@@ -75,7 +79,8 @@ class Listing {
         view.strides == cell.layout->strides) {
       return name_of(cell);
     }
-    return add({type_text(operand.dtype, view.sizes, view.strides),
+    return add({type_text(operand.dtype, view.sizes, view.strides,
+                          open_operand_shape(*node.signature, index)),
                 "xla::view",
                 text(", strides=[", view.strides, "], offset=", node.offsets[index]),
                 {name_of(cell)}});
@@ -92,12 +97,14 @@ class Listing {
             text(", ", signature.op->handle.schema().arguments()[hole.argument].name(), "=<input>");
       }
     }
+    for (const CellPtr& count : count_cells(node)) line.operands.push_back(name_of(*count));
     std::vector<std::string> types;
     for (const CellPtr& result : node.results) {
       if (!result) continue;
       names_[result->value] =
           node.results.size() == 1 ? text(lines.size()) : text(lines.size(), '.', types.size());
-      types.push_back(type_text(*result->layout));
+      types.push_back(
+          type_text(*result->layout, open_result_shape(signature, &result - node.results.begin())));
     }
     line.type = node.results.size() == 1 ? text(types) : text('(', types, ')');
     if (node.results.size() != 1) line.attributes += text(", num_outputs=", types.size());
@@ -147,7 +154,9 @@ std::string describe(const Signature& signature) {
   std::vector<std::string> operands;
   operands.reserve(signature.operands.size());
   for (const Signature::Operand& operand : signature.operands) {
-    operands.push_back(describe(operand.dtype, operand.view.sizes));
+    const hlo::Shape open = open_operand_shape(signature, operands.size());
+    operands.push_back(open.empty() ? describe(operand.dtype, operand.view.sizes)
+                                    : describe(operand.dtype, open));
   }
   const std::string constants = constants_text(signature);
   return text(signature.op->name, '(', operands,

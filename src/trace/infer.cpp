@@ -8,6 +8,7 @@
 #include "trace/apply.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
+#include "trace/open_sizes.h"
 
 namespace lazuli::trace {
 namespace {
@@ -18,7 +19,7 @@ const Op::Parameter& parameter_of(const Signature& signature, int32_t operand) {
 
 LayoutPtr layout_of(const lower::Tensor& result) {
   if (!result.defined()) return {};
-  return dense_layout(torch_type(result.dtype()), hlo::fixed(result.shape()), result.strides());
+  return dense_layout(torch_type(result.dtype()), hlo::bounds(result.shape()), result.strides());
 }
 
 LayoutPtr layout_of(const at::Tensor& result) {
@@ -38,9 +39,10 @@ std::vector<int32_t> lowered_list_lengths(const Signature& signature) {
   return std::vector<int32_t>(returns.size(), -1);
 }
 
-void note_write(Signature& signature, int32_t index, const lower::Tensor& contents) {
+void note_write(Signature& signature, int32_t index, hlo::Value old,
+                const lower::Tensor& contents) {
   const lower::View& view = signature.operands[index].view;
-  const bool fits = contents.shape() == hlo::shape_of(view.sizes);
+  const bool fits = contents.shape() == old.shape();
   if (parameter_of(signature, index).is_out) {
     require(contents.dtype() == view.dtype, "an `out` of the result's type");
     if (!fits) signature.resizes.push_back({index, layout_of(contents)});
@@ -55,12 +57,18 @@ void infer_from_lowering(Signature& signature, bool can_call_host) {
   lower::Context context(carrier_type(signature.default_dtype));
   context.can_call_host = can_call_host;
   hlo::Values operands;
+  const std::optional<OpenSizes> open =
+      signature.open ? std::optional(signature.open->with_parameters(builder)) : std::nullopt;
   for (const Signature::Operand& operand : signature.operands) {
-    operands.push_back(builder.parameter({operand.view.dtype, hlo::shape_of(operand.view.sizes)}));
+    const lower::OpenView* view = open ? open->view(operands.size()) : nullptr;
+    operands.push_back(builder.parameter(
+        {operand.view.dtype, view != nullptr ? view->sizes : hlo::shape_of(operand.view.sizes)}));
   }
   const Applied applied = apply_lowering(
       signature, operands,
-      [&](int64_t index, DType dtype, bool weak) { return builder.number(index, dtype, weak); });
+      [&](int64_t index, DType dtype, bool weak) { return builder.number(index, dtype, weak); },
+      open ? &*open : nullptr);
+  if (open) signature.open->keep_results(applied.results);
   for (const lower::Tensor& result : applied.results)
     signature.results.push_back(layout_of(result));
   signature.list_lengths = lowered_list_lengths(signature);
@@ -70,7 +78,7 @@ void infer_from_lowering(Signature& signature, bool can_call_host) {
     // that a fused optimizer has no scale for.
     const bool only_read = (!applied.results.empty() || signature.op->returned_arguments.empty()) &&
                            &applied.contents[i].instruction() == &operands[index].instruction();
-    if (!only_read) note_write(signature, index, applied.contents[i]);
+    if (!only_read) note_write(signature, index, operands[index], applied.contents[i]);
   }
   signature.preconditions = std::move(context.preconditions);
   signature.may_fail = !context.checks.empty();
@@ -86,7 +94,14 @@ void forget_results(Signature& signature) {
 bool try_lowering(Signature& signature, bool can_call_host) {
   if (signature.op->lowering == nullptr) return false;
   try {
-    infer_from_lowering(signature, can_call_host);
+    if (signature.open) {
+      signature.open->assume_what_it_takes([&] {
+        forget_results(signature);
+        infer_from_lowering(signature, false);
+      });
+    } else {
+      infer_from_lowering(signature, can_call_host);
+    }
     return true;
   } catch (const std::exception& reason) {  // Declined, or an index past a list that is too short
     static const bool logs = log_level("lower") >= 5;
@@ -160,7 +175,7 @@ void summarise(Signature& signature) {
     const Signature::Operand& operand = signature.operands[index];
     if (listed[operand.input]) continue;
     listed[operand.input] = true;
-    const bool replaces_all = signature.route == Signature::Route::lowered &&
+    const bool replaces_all = signature.route == Signature::Route::lowered && !signature.open &&
                               parameter_of(signature, index).old_value_unused &&
                               users[operand.input] == 1 &&
                               bytes_of(operand) == signature.inputs[operand.input]->bytes &&
@@ -173,7 +188,7 @@ Signature::Route choose_route(Signature& signature, const FirstCall& call) {
   const Op& op = *signature.op;
   if (try_lowering(signature, call.can_call_host)) {
     if (!call.writes_overlap || try_kernel(signature, call)) return Signature::Route::lowered;
-  } else if (op.built_in && op.has_static_results && call.can_call_host) {
+  } else if (op.built_in && op.has_static_results && call.can_call_host && !signature.open) {
     const std::optional<KernelRun> run = try_kernel(signature, call);
     if (run && infer_from_kernel(signature, *run)) return Signature::Route::host_call;
   }

@@ -11,6 +11,7 @@
 namespace lazuli::trace {
 
 struct Op;
+struct OpenSizes;
 
 /// A place among a call's arguments that holds something other than a constant.
 struct Hole {
@@ -64,6 +65,8 @@ struct Signature : c10::intrusive_ptr_target {
   std::vector<Hole> holes;
   std::vector<Operand> operands;
   std::vector<LayoutPtr> inputs;  // one for each distinct storage
+  /// Null unless the call has open sizes. Then all sizes here are the bounds of those.
+  std::shared_ptr<OpenSizes> open;
 
   Route route = Route::immediate;
   std::vector<LayoutPtr> results;     // of new tensors; null for one that is undefined
