@@ -1,4 +1,4 @@
-"""Figures beyond whole steps, each beside the CPU's. Names on the command line choose among them."""
+"""Figures beyond whole steps, each beside the CPU's. The command line may name some of them."""
 
 import os
 import statistics

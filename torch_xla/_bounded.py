@@ -29,7 +29,8 @@ class _Declare(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, tensor: torch.Tensor, dim: int, bound: int) -> torch.Tensor:
         ctx.device = tensor.device
-        device = tensor.device if tensor.is_xla else torch.device("xla", _XLAC._current_device())
+        is_there = tensor.device.type == "xla"
+        device = tensor.device if is_there else torch.device("xla", _XLAC._current_device())
         return _XLAC._bounded(tensor, dim, bound, device)
 
     @staticmethod
@@ -44,7 +45,7 @@ def bounded(tensor: torch.Tensor, dim: int, bound: int) -> torch.Tensor:
     """
     if not isinstance(tensor, torch.Tensor):
         raise TypeError(f"bounded() takes a tensor, but got {type(tensor).__name__}.")
-    result: torch.Tensor = _Declare.apply(tensor, operator.index(dim), operator.index(bound))  # type: ignore[no-untyped-call]
+    result: torch.Tensor = _Declare.apply(tensor, operator.index(dim), operator.index(bound))
     return result
 
 

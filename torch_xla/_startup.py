@@ -8,7 +8,7 @@ import torch
 
 from torch_xla import (
     _XLAC,
-    _bounded.install()
+    _bounded,
     _control_flow,
     _frameworks,
     _patches,

@@ -110,7 +110,7 @@ class _Block(contextlib.ContextDecorator):
         if len(self._graphs) >= self._most_graphs:
             raise RuntimeError(
                 f"{self._name} has made more than max_different_graphs={self._most_graphs} "
-                "different graphs. PT_XLA_DEBUG_LEVEL=1 with XLA_TIER=compiled shows how they differ."
+                "graphs. PT_XLA_DEBUG_LEVEL=1 with XLA_TIER=compiled shows how they differ."
             )
         self._graphs.add(graph)
 
