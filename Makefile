@@ -8,7 +8,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
-.PHONY: demo test lint format bench sweep fuzz build wheel clean
+.PHONY: demo test lint format bench sweep fuzz tpu build wheel clean
 
 demo: build
 	$(BIN)/python examples/train_gpt.py
@@ -31,6 +31,9 @@ sweep: build $(VENV)/.test
 fuzz: build $(VENV)/.test
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
+tpu: build $(VENV)/.tpu
+	$(BIN)/python tools/compile_for_tpu.py
+
 build: $(VENV)/.build
 	$(BIN)/cmake -S . -B $(BUILD) -G Ninja -DPython_EXECUTABLE=$(abspath $(BIN))/python --log-level=WARNING
 	$(BIN)/cmake --build $(BUILD) --parallel $$(nproc)
@@ -45,7 +48,7 @@ $(VENV)/.build: pyproject.toml
 	$(BIN)/pip install --quiet --no-build-isolation --config-settings wheel.cmake=false --editable '.[demo]'
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.build
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench $(VENV)/.tpu: $(VENV)/.%: $(VENV)/.build
 	$(BIN)/pip install --quiet --no-build-isolation --config-settings wheel.cmake=false --editable '.[$*]'
 	touch $@
 

@@ -1,5 +1,7 @@
 #include "run/runtime.h"
 
+#include <ranges>
+
 #include "run/backend.h"
 #include "run/capture.h"
 #include "run/embedder.h"

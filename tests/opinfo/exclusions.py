@@ -17,6 +17,11 @@ EXCLUSIONS = [
         r"special\..*_polynomial_.*",
         "the CPU's answer for a degree that is not finite comes from such a conversion",
     ),
+    (
+        "reference",
+        "special.zeta",
+        "at huge exponents the CPU's series overflows into NaN, where the true value is 0",
+    ),
     ("refusals", "histc", "it takes integers, as on other accelerators"),
     (
         "nonfinite",
