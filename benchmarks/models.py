@@ -63,8 +63,8 @@ class Block(nn.Module):
         q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
         mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.mix_out(mixed.transpose(1, 2).flatten(2))
-        thought: Tensor = self.think(x)
-        return x + thought
+        result: Tensor = x + self.think(x)
+        return result
 
 
 class Gpt(nn.Module):

@@ -32,7 +32,8 @@ def trace(folder: Path, chips: int) -> None:
         """FSDP along one axis of the mesh and tensor parallelism along the other."""
         mesh = xs.Mesh(range(4), (2, 2), ("fsdp", "model"))
         gpt = models.Gpt(2047, 128, 256, 4, 2).to(device)
-        xs.mark_sharding(gpt.body[-1].weight, mesh, ("model", "fsdp"))  # whose shards are uneven
+        head = list(gpt.parameters())[-1]
+        xs.mark_sharding(head, mesh, ("model", "fsdp"))  # whose shards are uneven
         model = SpmdFullyShardedDataParallel(gpt, mesh=mesh)
         optimizer = torch.optim.AdamW(model.parameters())
         ids = xs.mark_sharding(torch.randint(2047, (8, 128)).to(device), mesh, ("fsdp", None))

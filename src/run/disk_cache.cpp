@@ -129,7 +129,8 @@ void store_entry(const Hash& key, std::string_view contents, int64_t capacity) {
   }
   // Listing the folder after each entry would be quadratic, so trimming leaves some room.
   static std::atomic<int64_t> room = 0;
-  if ((room -= std::ssize(bytes)) < 0) {
+  room -= std::ssize(bytes);
+  if (room < 0) {
     room = capacity / 16;
     trim(*folder, capacity - capacity / 16);
   }

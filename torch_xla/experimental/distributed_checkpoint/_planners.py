@@ -11,7 +11,9 @@ class SPMDSavePlanner(dcp.DefaultSavePlanner):
 
     def resolve_data(self, write_item: dcp.WriteItem) -> Any:
         data = super().resolve_data(write_item)
-        return data.detach().cpu() if isinstance(data, torch.Tensor) and data.is_xla else data
+        if isinstance(data, torch.Tensor) and data.device.type == "xla":
+            return data.detach().cpu()
+        return data
 
 
 class SPMDLoadPlanner(dcp.DefaultLoadPlanner):
@@ -27,7 +29,7 @@ class SPMDLoadPlanner(dcp.DefaultLoadPlanner):
 
     def resolve_tensor(self, read_item: dcp.ReadItem) -> torch.Tensor:
         target, name = self.lookup_tensor(read_item.dest_index), read_item.dest_index.fqn
-        if target.is_xla:
+        if target.device.type == "xla":
             if name not in self._staged:
                 empty = torch.empty(target.shape, dtype=target.dtype, device="cpu")
                 self._staged[name] = empty, target.numel()
