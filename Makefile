@@ -4,9 +4,10 @@ VENV ?= .venv
 BUILD ?= build/release
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
-# Lets ccache, if there is one, serve every clone.
+# Lets ccache, if there is one, serve every clone and the wheel.
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
+export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 
 .PHONY: demo test lint format bench sweep fuzz tpu build wheel clean
 
