@@ -208,3 +208,40 @@ def test_kernels_can_be_turned_off(tmp_path):
         print((run("xla").cpu() - run("cpu")).abs().max().item())
     """
     assert script_result(program, tmp_path, XLA_CPU_KERNELS="none", XLA_TIER="compiled") < 1e-3
+
+
+def test_layer_norm_and_softmax_along_rows():
+    cases = []
+    for rows, length in [(3, 16), (5, 37), (300, 70), (2, 2500), (900, 130)]:
+        x, (weight, bias) = torch.randn(rows, length) * 3 + 10, torch.randn(2, length)
+        cases += [
+            (lambda x, w, b: F.layer_norm(x, w.shape, w, b), [x, weight, bias]),
+            (lambda x: F.layer_norm(x, x.shape), [x]),
+            (lambda x: x.softmax(1), [x]),
+            (lambda x: x.T.log_softmax(0), [x]),
+        ]
+    agree(cases, tolerance=2e-5)
+
+
+def test_rows_that_are_not_finite():
+    x = torch.randn(5, 20)
+    x[0, 3], x[1, 19], x[2, :7], x[3] = torch.nan, torch.inf, -torch.inf, -torch.inf
+
+    def program(device):
+        rows = x.to(device)
+        functions = torch.softmax, torch.log_softmax, torch._safe_softmax
+        return [F.layer_norm(rows, [20]), *(function(rows, 1) for function in functions)]
+
+    same_as_cpu(program)
+
+
+@pytest.mark.parametrize("shape", [(9, 40), (3, 40, 2, 5)])
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+def test_cross_entropy_with_ignored_and_weighted_classes(shape, reduction):
+    target, weight = torch.randint(40, (shape[0], *shape[2:])), torch.rand(40)
+    target[1] = -100
+
+    def loss(x):
+        return F.cross_entropy(x, target.to(x.device), weight.to(x), reduction=reduction)
+
+    agree([(loss, [torch.randn(shape)])])

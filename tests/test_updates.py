@@ -58,3 +58,16 @@ def test_a_stencil_in_three_dimensions(dtype):
         return u
 
     same_as_cpu(program)
+
+
+@pytest.mark.parametrize("swaps", [False, True])
+def test_updates_that_choose_another_array(swaps):
+    def program(device):
+        arrays = [torch.randn(203).to(device) for _ in range(4)]
+        old, condition = [array.clone() for array in arrays], torch.tensor(swaps).to(device)
+        for i, array in enumerate(arrays):
+            array.copy_(torch.where(condition, old[i - 1], 1 / array - (-array).abs() * array))
+        del old
+        return arrays
+
+    same_as_cpu(program)

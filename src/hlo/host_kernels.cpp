@@ -175,6 +175,14 @@ Values emit_kernel_call(std::string_view name, const Ints& plan, const Values& o
                               {"backend_config", text("{plan = array<i64: ", plan, ">}")}}});
 }
 
+std::optional<kernels::Normalization> plan_rows(Value x, const Ints& axes) {
+  constexpr int64_t shortest = 16;
+  const int64_t first = x.rank() - std::ssize(axes);
+  if (!suits_kernels({x}) || axes != range(first, x.rank()) || count_along(x, axes) < shortest)
+    return std::nullopt;
+  return kernels::Normalization{count_along(x, range(first)), count_along(x, axes)};
+}
+
 Value sum_by_kernel(Value x, const Ints& axes) {
   if (!Builder::current().calls_kernels()) return {};
   if (const std::optional<Sunk> sunk = sink_transpose({x})) {

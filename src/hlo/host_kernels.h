@@ -2,8 +2,10 @@
 #pragma once
 
 #include <bit>
+#include <optional>
 
 #include "hlo/contraction.h"
+#include "kernels/normalization.h"
 #include "kernels/product.h"
 
 namespace lazuli::hlo {
@@ -49,6 +51,9 @@ Values call_kernel(std::string_view name, const Plan& plan, const Values& operan
   for (const Shape& shape : results) types.push_back({DType::f32, shape});
   return emit_kernel_call(name, numbers_of(plan), operands, std::move(types));
 }
+
+/// `x` as rows along `axes`. Null unless those are its last, and long enough to fill vectors.
+std::optional<kernels::Normalization> plan_rows(Value x, const Ints& axes);
 
 // These return f32, or an undefined value where XLA's own instruction is the better one.
 Value sum_by_kernel(Value x, const Ints& axes);

@@ -92,7 +92,7 @@ void attend_block(const Head& head, Range queries, int64_t features, Rows output
         simd.rescale(output.from(i, 0).data, features, 0, fading, nullptr);
       }
       peaks[i] = peak;
-      totals[i] += simd.exponentiate(row, count, peak == nothing ? 0 : peak);
+      totals[i] += simd.exponentiate(row, row, count, peak == nothing ? 0 : peak);
     });
     multiply(weights, head.value.from(keys.start, 0), output, {queries.size, features, keys.size},
              block > 0);
@@ -128,7 +128,7 @@ void add_gradients(const Head& head, Range queries, int64_t features, float scal
     multiply(grad, head.value.from(keys.start, 0).transposed(), grad_scores,
              {queries.size, keys.size, features});
     head.score(queries, keys, weights, [&](int64_t i, float* row, int64_t count) {
-      simd.exponentiate(row, count, of.log_total[head.place(queries.start + i)]);
+      simd.exponentiate(row, row, count, of.log_total[head.place(queries.start + i)]);
       float* grad_row = grad_scores.from(i, 0).data;
       simd.rescale(grad_row, count, -expected[i], scale, row);
       std::fill(grad_row + count, grad_row + keys.size, 0.0F);

@@ -1,4 +1,4 @@
-// Elementwise formulas with several results, evaluated a cache-resident tile at a time.
+// Elementwise formulas with several results, evaluated a block of registers at a time.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace lazuli::kernels {
 
-/// One line of a formula. Its value is a tile of floats, and `a`, `b` and `c` name earlier lines.
+/// One line of a formula. `a`, `b` and `c` name earlier lines.
 struct Line {
   enum Operation : int64_t {
     array,     // operand `a`
@@ -21,14 +21,14 @@ struct Line {
     negate,
     absolute,
     square_root,
-    less,    // 1 or 0
-    choose,  // `b` if `a` is not 0, else `c`
+    less,    // 1 or 0, of uniform lines
+    choose,  // `b` if the uniform `a` is not 0, else `c`
   };
 
   Operation operation{};
   int64_t a = 0, b = 0, c = 0;
-  int64_t result = -1;  // where the value is stored, if anywhere
-  int64_t is_uniform = 0;
+  int64_t result = -1;     // where the value is stored, if anywhere
+  int64_t is_uniform = 0;  // the same for all elements
 };
 
 /// In a plan, each formula is followed by its lines.

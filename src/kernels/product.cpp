@@ -187,12 +187,12 @@ void multiply(const Product& product, const float* a, const void* b, float* c, c
   const bool streams = has_few_rows(sizes);
   const int64_t work = batch * std::max<int64_t>(sizes.rows, 16) *
                        std::max<int64_t>(sizes.columns, 16) * sizes.depth;
-  const int64_t tasks = team.tasks_for(work, streams ? 2 : 4);
+  const bool packs_both = needs_packing(matrix_at(a, product.a, 0, 0));
+  const int64_t tasks = team.tasks_for(work, streams || packs_both ? 2 : 4);
   const Split depths(sizes.depth, shares_depth(product) ? tasks : 1, 32);
   Split rows(sizes.rows, 1, streams ? sizes.rows : strip_height);
   Split columns(sizes.columns, 1, routines().panel_width);
-  make_tiles(rows, columns, batch * depths.count(), tasks,
-             needs_packing(matrix_at(a, product.a, 0, 0)));
+  make_tiles(rows, columns, batch * depths.count(), tasks, packs_both);
   const Scratch partial_sums((depths.count() - 1) * size);
 
   team.share(batch * depths.count() * rows.count() * columns.count(), work, [&](int64_t task) {

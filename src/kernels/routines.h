@@ -71,6 +71,36 @@ struct CellGradient {
   float *grad_from_input, *grad_from_hidden;  // the same row, but for a GRU
 };
 
+/// One row of a layer norm's backward pass. The parameters' gradients are added to.
+struct NormGradient {
+  const float *grad, *input, *center, *scale, *weight;
+  float *grad_input, *grad_weight, *grad_bias;
+};
+
+/// What a formula does next with the block of elements that it holds in registers.
+struct Step {
+  static constexpr int64_t longest_block = 128;
+
+  enum Action : uint8_t {
+    load,
+    store,
+    prefetch,
+    add,
+    subtract,
+    subtract_from,
+    multiply,
+    divide,
+    divide_into,
+    negate,
+    absolute,
+    square_root,
+  };
+
+  Action action;
+  float* data;
+  int64_t follows;  // all ones if `data` is an array; 0 if it is one block, used again and again
+};
+
 /// Maps one square of pixels to another, for `count` channels. Those that collect return whether
 /// all results are finite.
 using Transform = bool (*)(const float* const* from, float* const* to, int64_t count);
@@ -93,12 +123,17 @@ struct Routines {
 
   /// NaN if there is one.
   float (*largest)(const float* x, int64_t count);
-  /// Replaces `x` by `exp(x - shift)`, and returns the sum of that.
-  float (*exponentiate)(float* x, int64_t count, float shift);
+  /// `y = exp(x - shift)`, and returns the sum of that. `y` may be `x`.
+  float (*exponentiate)(const float* x, float* y, int64_t count, float shift);
   /// `y = (y + shift) * factor`, times `x` if that is given.
   void (*rescale)(float* y, int64_t count, float shift, float factor, const float* x);
   /// `y += x`.
   void (*add)(float* y, const float* x, int64_t count);
+
+  void (*normalize)(const float* x, float center, float scale, const float* weight,
+                    const float* bias, float* y, int64_t count);
+  void (*normalize_back)(const NormGradient&, int64_t count);
+  void (*run_steps)(const Step* steps, int64_t count, int64_t length);
 
   float (*sum_row)(const Terms&, int64_t count);
   void (*sum_columns)(const Terms&, int64_t rows, int64_t columns, int64_t stride, float* sums);

@@ -5,6 +5,7 @@
 #include "kernels/attention.h"
 #include "kernels/convolution.h"
 #include "kernels/formula.h"
+#include "kernels/normalization.h"
 #include "kernels/paste.h"
 #include "kernels/pooling.h"
 #include "kernels/recurrence.h"
@@ -36,7 +37,7 @@ class Call {
   }
   template <class Element = float>
   Element* out(size_t i) const {
-    return static_cast<Element*>(call_.result(i).data);
+    return i < call_.result_count() ? static_cast<Element*>(call_.result(i).data) : nullptr;
   }
 
   Team team;
@@ -104,6 +105,22 @@ void row_maxima(const Call& call) {
   maxima(call.plan<Reduction>(), call.in(0), call.out(0), call.team);
 }
 
+void layer_norm_forward(const Call& call) {
+  layer_norm(call.plan<Normalization>(), call.in(0), call.in(1), call.in(2), *call.in(3),
+             {call.out(0), call.out(1), call.out(2)}, call.team);
+}
+
+void layer_norm_backward(const Call& call) {
+  layer_norm_gradients(call.plan<Normalization>(),
+                       {call.in(0), call.in(1), call.in(2), call.in(3), call.in(4), call.out(0),
+                        call.out(1), call.out(2)},
+                       call.team);
+}
+
+void row_softmax(const Call& call) {
+  softmax(call.plan<Normalization>(), call.in(0), call.out(0), call.out(1), call.out(2), call.team);
+}
+
 void pooling(const Call& call) {
   max_pool(call.plan<Pooling>(), call.in(0), call.out(0), call.out<int32_t>(1), call.team);
 }
@@ -138,6 +155,9 @@ const pjrt::FfiRegistration registered[] = {
     Target<attention_backward>("lazuli_attention_gradients"),
     Target<sums>("lazuli_sum"),
     Target<row_maxima>("lazuli_maxima"),
+    Target<layer_norm_forward>("lazuli_layer_norm"),
+    Target<layer_norm_backward>("lazuli_layer_norm_gradients"),
+    Target<row_softmax>("lazuli_softmax"),
     Target<pooling>("lazuli_max_pool"),
     Target<unpooling>("lazuli_unpool"),
     Target<recurrence_forward>("lazuli_recurrence"),

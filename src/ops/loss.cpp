@@ -1,4 +1,5 @@
 // Losses and their gradients. The ones that are missing here are composites of other ops.
+#include "ops/one_hot.h"
 #include "ops/spatial.h"
 
 namespace lazuli::lower {
@@ -121,13 +122,6 @@ Value class_weights(Value scores, Value classes, Value weight, Dim class_count) 
   if (!weight.defined()) return full(classes.shape(), 1, compute_type(scores.dtype()));
   require(weight.type() == Type{scores.dtype(), {class_count}}, "a weight for each class");
   return gather(widen(weight), {0}, {classes});
-}
-
-/// Whether each element along the last axis of an array of `shape` is the class that `classes`
-/// names. Unlike a scatter, the comparison fuses with what reads it.
-Value one_hot(Value classes, const Shape& shape) {
-  return eq(iota(shape, classes.rank(), DType::s32),
-            broadcast_in_dim(cast(classes, DType::s32), shape, all_axes(classes)));
 }
 
 /// `scores[..., classes[...]]`.

@@ -1,35 +1,57 @@
 // Softmax, its logarithm and their gradients.
-#include "lower/lowering.h"
+#include "hlo/host_kernels.h"
+#include "hlo/sinking.h"
+#include "ops/one_hot.h"
 
 namespace lazuli::lower {
 namespace {
 
-/// At most 0, so that exp cannot overflow.
-Value shifted(Value self, const Ints& axes, bool half_to_float) {
+/// The largest element along the axes, the sum of `exp(x - peak)`, and each element's share of it.
+struct Exponentials {
+  Value peak, total, shares;
+};
+
+Exponentials exponentials(Value x, const Ints& axes, bool with_shares) {
+  if (const std::optional<Sunk> sunk = sink_transpose({x})) {
+    const auto [peak, total, shares] = exponentials(sunk->arrays[0], sunk->axes(axes), with_shares);
+    return {sunk->restore(peak), sunk->restore(total),
+            with_shares ? sunk->restore(shares) : shares};
+  }
+  if (const auto plan = plan_rows(x, axes)) {
+    std::vector<Shape> shapes(2, with_dim(x.shape(), axes[0], 1));
+    if (with_shares) shapes.push_back(x.shape());
+    const Values results = call_kernel("softmax", *plan, {x}, shapes);
+    return {results[0], results[1], with_shares ? results[2] : Value()};
+  }
+  const Value peak = max(x, axes, keep_dims);
+  const Value powers = exp(x - peak);
+  const Value total = sum(powers, axes, keep_dims);
+  return {peak, total, powers * (1 / total)};
+}
+
+Exponentials along(Value self, int64_t dim, bool half_to_float, bool with_shares) {
   require(is_floating(self.dtype()) && !half_to_float, "floats that keep their type");
-  const Value x = widen(self);
-  return x - max(x, axes, keep_dims);
+  return exponentials(widen(self), reduction_axes(Ints{dim}, self.rank()), with_shares);
 }
 
 Value softmax(Value self, int64_t dim, bool half_to_float) {
-  const Ints axes = reduction_axes(Ints{dim}, self.rank());
-  const Value weights = exp(shifted(self, axes, half_to_float));
-  return cast(weights * (1 / sum(weights, axes, keep_dims)), self.dtype());
+  return cast(along(self, dim, half_to_float, /*with_shares=*/true).shares, self.dtype());
 }
 
 Value log_softmax(Value self, int64_t dim, bool half_to_float) {
-  const Ints axes = reduction_axes(Ints{dim}, self.rank());
-  const Value x = shifted(self, axes, half_to_float);
-  return cast(x - log(sum(exp(x), axes, keep_dims)), self.dtype());
+  const Exponentials parts = along(self, dim, half_to_float, /*with_shares=*/false);
+  return cast(widen(self) - parts.peak - log(parts.total), self.dtype());
 }
 
 /// Gives zeros, not NaN, where a whole row is -inf.
 Value safe_softmax(Value self, int64_t dim, std::optional<DType> dtype) {
-  const Value weights = softmax(cast(self, dtype.value_or(self.dtype())), dim, false);
   require(is_floating(self.dtype()), "floats");
-  const Ints axes = reduction_axes(Ints{dim}, self.rank());
-  const Value x = widen(self);
-  return select(eq(max(x, axes, keep_dims), lowest(x.dtype())), 0, weights);
+  const Value x = cast(self, dtype.value_or(self.dtype()));
+  const Exponentials parts = along(x, dim, /*half_to_float=*/false, /*with_shares=*/true);
+  const Value peak = x.dtype() == self.dtype()
+                         ? parts.peak
+                         : max(widen(self), reduction_axes(Ints{dim}, self.rank()), keep_dims);
+  return select(eq(peak, lowest(peak.dtype())), 0, cast(parts.shares, x.dtype()));
 }
 
 Ints gradient_axes(Value grad, Value output, int64_t dim) {
@@ -47,7 +69,9 @@ Value softmax_backward(Value grad, Value output, int64_t dim) {
 Value log_softmax_backward(Value grad, Value output, int64_t dim) {
   const Ints axes = gradient_axes(grad, output, dim);
   const Value g = widen(grad);
-  return cast(g - exp(widen(output)) * sum(g, axes, keep_dims), grad.dtype());
+  const Value hot = sum_of_one_hot(grad, axes);  // so cross entropy's gradient is never stored
+  const Value total = hot.defined() ? widen(hot) : sum(g, axes, keep_dims);
+  return cast(g - exp(widen(output)) * total, grad.dtype());
 }
 
 const Register registered{

@@ -1,5 +1,7 @@
 // Built once for each instruction set, with ROUTINES as the name of its table.
 #include "kernels/simd/cells.h"
+#include "kernels/simd/formulas.h"
+#include "kernels/simd/norms.h"
 #include "kernels/simd/products.h"
 #include "kernels/simd/rows.h"
 #include "kernels/simd/sums.h"
@@ -20,6 +22,9 @@ constinit const Routines ROUTINES{
     .exponentiate = exponentiate,
     .rescale = rescale,
     .add = add,
+    .normalize = normalize,
+    .normalize_back = normalize_back,
+    .run_steps = run_steps,
     .sum_row = sum_row,
     .sum_columns = sum_columns,
     .choose_maxima = choose_maxima,

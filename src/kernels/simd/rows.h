@@ -107,11 +107,11 @@ inline void choose_maxima(const float* image, int64_t channels, const int32_t* w
   });
 }
 
-inline float exponentiate(float* x, int64_t count, float shift) {
+inline float exponentiate(const float* x, float* y, int64_t count, float shift) {
   Vector sum{};
   for_each_vector(count, [&](int64_t i, auto access) {
     const Vector power = exp(access.load(x + i) - shift);
-    access.store(x + i, power);
+    access.store(y + i, power);
     sum += access.keep(power, 0);
   });
   return total(sum);
