@@ -133,3 +133,10 @@ def test_equal():
     assert torch.equal(x[0], x[0].long())
     assert not torch.equal(x[1], x[1])
     assert not torch.equal(x[0], x[:1])
+
+
+def test_logcumsumexp_rounds_once_at_a_large_offset():
+    x = torch.rand(4, 300) + 10000
+    exact = x.double().logcumsumexp(1).float()
+    got = x.to("xla").logcumsumexp(1).cpu()
+    assert (got != exact).float().mean() < 0.01

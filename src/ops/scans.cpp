@@ -4,13 +4,6 @@
 namespace lazuli::lower {
 namespace {
 
-Value running(Value self, int64_t dim, const Combiner& combine) {
-  const Values scanned =
-      scan({widen(at_least_1d(self))}, wrap_axis(dim, self.rank()),
-           [&](const Values& a, const Values& b) { return Values{combine(a[0], b[0])}; });
-  return cast(reshape(scanned[0], self.shape()), self.dtype());
-}
-
 Value in_total_type(Value self, std::optional<DType> dtype) {
   require(dtype != DType::pred, "numbers");
   return cast(self, total_type(self, dtype));
@@ -23,15 +16,24 @@ Value running_sum(Value self, int64_t dim, std::optional<DType> dtype) {
 }
 
 Value running_product(Value self, int64_t dim, std::optional<DType> dtype) {
-  return running(in_total_type(self, dtype), dim, [](Value a, Value b) { return a * b; });
+  const Value x = in_total_type(self, dtype);
+  const auto multiply = [](const Values& a, const Values& b) { return Values{a[0] * b[0]}; };
+  const Value products = scan({widen(at_least_1d(x))}, wrap_axis(dim, x.rank()), multiply)[0];
+  return cast(reshape(products, x.shape()), x.dtype());
 }
 
 Value logcumsumexp(Value self, int64_t dim) {
   require(is_floating(self.dtype()), "floats");
-  return running(self, dim, [](Value a, Value b) {
-    const Value gap = select(eq(a, b), 0, abs(a - b));  // equal infinities have no gap either
-    return maximum(a, b) + log1p(exp(-gap));
-  });
+  // A sum is `exp(peak) * (1 + rest)`, so that only the last step rounds at the size of the peak.
+  const auto combine = [](const Values& a, const Values& b) {
+    const Value gap = select(eq(a[0], b[0]), 0, abs(a[0] - b[0]));  // also for equal infinities
+    const Value leads = a[0] > b[0];
+    return Values{maximum(a[0], b[0]),
+                  select(leads, a[1], b[1]) + (1 + select(leads, b[1], a[1])) * exp(-gap)};
+  };
+  const Value x = widen(at_least_1d(self));
+  const Values sums = scan({x, full_like(x, 0)}, wrap_axis(dim, self.rank()), combine);
+  return cast(reshape(sums[0] + log1p(sums[1]), self.shape()), self.dtype());
 }
 
 /// Of equal elements, the latest counts.
