@@ -6,6 +6,7 @@
 
 #include "device/bounded/bounded.h"
 #include "device/call.h"
+#include "device/foreach.h"
 #include "device/immediate.h"
 #include "device/storage.h"
 #include "run/backend.h"
@@ -88,13 +89,15 @@ void record_boxed(const trace::Op& op, torch::jit::Stack& stack) {
 
 class Recorder final : public c10::OperatorKernel {
  public:
-  explicit Recorder(const trace::Op& op) : op_(op) {}
+  explicit Recorder(const trace::Op& op)
+      : op_(op), record_(op.name.starts_with("aten::_foreach_") ? record_foreach : record_boxed) {}
   void operator()(const c10::OperatorHandle&, c10::DispatchKeySet, torch::jit::Stack* stack) {
-    record_boxed(op_, *stack);
+    record_(op_, *stack);
   }
 
  private:
   const trace::Op& op_;
+  void (*record_)(const trace::Op&, torch::jit::Stack&);
 };
 
 const std::vector<std::unique_ptr<trace::Op>>& lowered_ops() {
