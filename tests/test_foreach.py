@@ -1,4 +1,4 @@
-"""The `_foreach_*` ops, which are recorded as one node where that means what PyTorch's loop does."""
+"""The `_foreach_*` ops, which are one node where that means what PyTorch's loop does."""
 
 import pytest
 import torch
