@@ -49,11 +49,15 @@ Values in_one_type(const Term& a, const Term& b) {
 
 Value compare(std::string_view direction, const Term& a, const Term& b) {
   Values operands = in_one_type(a, b);
-  require(!is_complex(operands[0].dtype()) || direction == "EQ" || direction == "NE",
-          "a type with an order");
-  return elementwise(
-      "stablehlo.compare", std::move(operands), DType::pred,
-      {{"comparison_direction", text("#stablehlo<comparison_direction ", direction, '>')}});
+  const DType dtype = operands[0].dtype();
+  const bool is_ordering = direction != "EQ" && direction != "NE";
+  require(!is_complex(dtype) || !is_ordering, "a type with an order");
+  std::vector<Attribute> attributes{
+      {"comparison_direction", text("#stablehlo<comparison_direction ", direction, '>')}};
+  // Unless told, StableHLO's folder takes constants for unsigned.
+  if (is_ordering && is_integer(dtype) && !is_unsigned(dtype))
+    attributes.push_back({"compare_type", std::string("#stablehlo<comparison_type SIGNED>")});
+  return elementwise("stablehlo.compare", std::move(operands), DType::pred, std::move(attributes));
 }
 
 /// The verifier would refuse these operands later, when no CPU kernel can step in any more.
@@ -139,7 +143,12 @@ Value binary(std::string_view opcode, const Term& a, const Term& b) {
   return elementwise(opcode, std::move(operands), dtype);
 }
 
-Value operator+(const Term& a, const Term& b) { return binary("stablehlo.add", a, b); }
+Value operator+(const Term& a, const Term& b) {
+  const Values operands = in_one_type(a, b);
+  // StableHLO's folder lets a sum of two boolean constants wrap around.
+  const auto* opcode = is_bool(operands[0].dtype()) ? "stablehlo.or" : "stablehlo.add";
+  return binary(opcode, operands[0], operands[1]);
+}
 Value operator*(const Term& a, const Term& b) { return binary("stablehlo.multiply", a, b); }
 Value operator-(const Term& a, const Term& b) {
   return checked(binary("stablehlo.subtract", a, b), is_number);
