@@ -81,6 +81,12 @@ bool is_composite(const OperatorHandle& op) {
          !op.hasKernelForDispatchKey(DispatchKey::XLA);
 }
 
+/// A composite that we replace at the autograd key too, so that it never gets to the device's.
+bool skips_autograd(const OperatorHandle& op) {
+  return op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
+         op.hasKernelForDispatchKey(DispatchKey::AutogradXLA);
+}
+
 /// The dispatcher warns when one kernel is put in front of another.
 struct Unheard final : c10::WarningHandler {
   void process(const c10::Warning&) override {}
@@ -102,8 +108,7 @@ void intercept(const OperatorHandle& op, const std::vector<DispatchKey>& keys, c
 }
 
 void intercept(const OperatorHandle& op, const Rule& rule) {
-  const bool has_own_autograd = op.hasKernelForDispatchKey(DispatchKey::AutogradXLA);
-  if (is_composite(op) || has_own_autograd) {
+  if (is_composite(op) || skips_autograd(op)) {
     intercept(op, {DispatchKey::AutogradXLA, DispatchKey::XLA}, rule);
   } else {
     intercept(op, {DispatchKey::XLA}, rule);
