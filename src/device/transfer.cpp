@@ -63,8 +63,11 @@ void record_copy(const at::Tensor& destination, const at::Tensor& source) {
 void upload(const at::Tensor& destination, const at::Tensor& source) {
   static Metric& time = Metric::named("TransferToDeviceTime");
   static Metric& bytes = Metric::named("OutboundData");
-  if (!covers_storage(destination)) {
-    const at::Tensor staged = at::empty(source.sizes(), destination.options());
+  run::Runtime& runtime = run::Runtime::of(destination.device().index());
+  const bool is_whole = covers_storage(destination);
+  if (!is_whole || runtime.may_need_value(slot_of(destination.storage()))) {
+    const at::Tensor staged = is_whole ? empty_like(destination, {}, {}, {}, {}, {})
+                                       : at::empty(source.sizes(), destination.options());
     upload(staged, source);
     return record_copy(destination, staged);
   }
@@ -73,8 +76,7 @@ void upload(const at::Tensor& destination, const at::Tensor& source) {
       destination.scalar_type(), destination.sizes().vec(), destination.strides().vec());
   c10::Storage contents = trace::allocate_host(layout->bytes);
   trace::host_tensor(contents, layout->dtype, layout->sizes, layout->strides).copy_(source);
-  run::Runtime::of(destination.device().index())
-      .upload(slot_of(destination.storage()), std::move(layout), std::move(contents));
+  runtime.upload(slot_of(destination.storage()), std::move(layout), std::move(contents));
   time.add_span(start);
   bytes.add(static_cast<double>(destination.nbytes()));
 }

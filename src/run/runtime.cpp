@@ -274,6 +274,11 @@ HostContents Runtime::read(trace::Slot& slot, const Occasion& occasion) {
   return {cell, on_host(*cell)};
 }
 
+bool Runtime::may_need_value(const trace::Slot& slot) {
+  const Lock lock = this->lock();
+  return slot.cell->has_value() && (in_flight_ || !tape_.nodes().empty() || !unreported_.empty());
+}
+
 void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage contents) {
   const Backend& backend = Backend::get();
   if (backend.is_partitioned) {

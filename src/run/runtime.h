@@ -52,7 +52,9 @@ class Runtime {
   /// Runs what the storage's value needs, and waits. The cell is ready or blank.
   trace::CellPtr compute(Lock& lock, trace::Slot& slot, const Occasion& occasion = {Cause::read});
   HostContents read(trace::Slot& slot, const Occasion& occasion = {Cause::read});
-  /// Gives a storage these contents, laid out as `layout`.
+  /// Whether the storage may have to get its value back, as an op that is recorded may yet fail.
+  bool may_need_value(const trace::Slot& slot);
+  /// Gives a storage these contents, laid out as `layout`. No failure undoes that.
   void upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage contents);
   /// Calls `look` with the pending graph that computes the storages. Nothing is run. For no
   /// storages, it is the graph that a sync would run.
