@@ -9,7 +9,7 @@ from torch import nn
 
 import torch_xla
 import torch_xla.debug.metrics as met
-from tests import bounded_programs
+from tests.fuzz import chains
 from tests.support import compilations, executions, on_host, run_script, script_result
 
 
@@ -46,16 +46,16 @@ def one_program_for_all_counts(program, counts=(5, 0, 1, 8)):
 
 @pytest.mark.parametrize("first", range(0, 32, 8))
 def test_random_chains_agree_with_the_cpu(first):
-    bounded_programs.check(range(first, first + 8))
+    chains.check(range(first, first + 8))
 
 
 def test_random_chains_in_the_interpreter(tmp_path):
-    source = "from tests import bounded_programs; bounded_programs.check(range(150))"
+    source = "from tests.fuzz import chains; chains.check(range(150))"
     run_script(source, tmp_path, XLA_TIER="interpreted")
 
 
 def test_verification_ignores_the_spare_room(tmp_path):
-    source = "from tests import bounded_programs; bounded_programs.check(range(1))"
+    source = "from tests.fuzz import chains; chains.check(range(1))"
     run_script(source, tmp_path, XLA_TIER="compiled", XLA_VERIFY="1")
 
 

@@ -1,20 +1,77 @@
+"""A seeded slice of `make fuzz`, and the programs with which it has found faults."""
+
 import pytest
-import torch
 
-from tests import programs
-from tests.support import script_result
+from tests.fuzz.campaign import shrink
+from tests.fuzz.machine import check, difference
+from tests.fuzz.vetting import vetted
+from tests.fuzz.writer import generate
+from tests.support import run_script
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(16))
 def test_compiled_programs_agree_with_the_cpu(seed):
-    dtype = [torch.float32, torch.float32, torch.float64, torch.int64][seed % 4]
-    program = programs.generate(seed)
-    assert not programs.differs(program, dtype), programs.shrink(program, dtype)
+    assert difference(generate(seed)) is None
 
 
-def test_interpreted_programs_agree_with_the_cpu(tmp_path):
+def test_programs_agree_with_the_cpu_in_the_other_tiers(tmp_path):
     source = """
-        from tests import programs
-        print([seed for seed in range(400) if programs.differs(programs.generate(seed))])
+        import sys
+        from tests.fuzz.__main__ import main
+        failed = main(['--only', 'interpreted', '--seed', '100', '--count', '60'])
+        failed += main(['--only', 'auto', '--seed', '200', '--count', '6'])
+        failed += main(['--only', 'accelerator', '--seed', '300', '--count', '2'])
+        print('findings:', failed)
     """
-    assert script_result(source, tmp_path, XLA_TIER="interpreted") == []
+    output = run_script(source, tmp_path).stdout
+    assert output.endswith("findings: 0\n"), output
+
+
+def test_a_difference_is_found_and_shrunk():
+    planted = ["v900 = data((2,), int64, 0)", "v901 = v900 + (device == 'xla')"]
+    program = generate(0)
+    program = [planted[0], *program[:8], planted[1]]
+    assert shrink(program, difference) == planted
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "v2 = v1 / 3",
+        "v2 = (v1 / 2).bfloat16()",
+        "v2 = (v1 - 9).to(uint8)",
+        "v1.t()[1:].add_(v1[1:])",
+        "v1.unfold(0, 2, 1).add_(1)",
+        "v2 = v1[ints([4])]",
+        "near(lambda x: (x - x).reciprocal(), v1)",
+        "v2 = v3",
+    ],
+)
+def test_what_the_devices_need_not_agree_on_is_left_out(statement):
+    program = ["v1 = data((4, 4), float32, 0)", "v1[0].add_(v1[1])"]
+    assert vetted([program[0], statement, program[1]]) == program
+
+
+def test_constants_are_compared_with_their_signs_and_booleans_do_not_wrap():
+    check("""
+        v1 = torch.zeros(1, dtype=int64, device=device)
+        v2 = data((2,), float32, 0)[v1]
+        v3 = v1 > ~v1
+        v4 = (v1 == v1) + (v1 == v1)
+    """)
+
+
+@pytest.mark.parametrize("between", ["pass", "sync()"])
+def test_a_copy_from_the_host_after_a_failed_op_is_undone(between):
+    check(f"""
+        v1 = data((3,), float32, 0)
+        with recovery(): v1[ints([3])]; {between}; v1.copy_(host((3,), float32, 1))
+    """)
+
+
+def test_as_strided_of_a_bounded_tensor_has_a_gradient():
+    check("""
+        v1 = data((6,), float32, 0).requires_grad_()
+        with bounded_shapes(): v2 = v1[v1 > -9]
+        v3 = gradients(v2.as_strided((2,), (2,), 1), v1)
+    """)
