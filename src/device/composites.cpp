@@ -23,8 +23,10 @@ bool is_made_of_views(const c10::OperatorHandle& op) {
                                             "aten::diagonal_scatter",   "aten::linalg_pinv",
                                             "aten::select_backward",    "aten::select_scatter",
                                             "aten::slice_scatter"};
+  const bool copies_view =
+      op.hasTag(at::Tag::view_copy) && !op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
   return op.hasKernelForDispatchKey(composite_key) &&
-         (op.hasTag(at::Tag::view_copy) || others.contains(op.schema().name()));
+         (copies_view || others.contains(op.schema().name()));
 }
 
 bool equal(const at::Tensor& self, const at::Tensor& other) {

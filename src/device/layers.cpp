@@ -2,7 +2,9 @@
 #include <ATen/SDPBackend.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/_fused_sdp_choice_native.h>
+#include <ATen/ops/_pad_circular_native.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/group_norm_native.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/scaled_dot_product_attention_native.h>
@@ -49,6 +51,27 @@ Tensor group_norm(const Tensor& input, int64_t groups, const std::optional<Tenso
       .contiguous(input.suggest_memory_format());
 }
 
+/// PyTorch copies the margins from one part of the result to another, and XLA the whole result for
+/// each of those.
+Tensor pad_circular(const Tensor& self, c10::SymIntArrayRef padding) {
+  const int64_t padded_dims = std::ssize(padding) / 2;
+  const int64_t other_dims = self.dim() - padded_dims;
+  bool only_grows = padded_dims > 0 && padding.size() % 2 == 0 && self.sym_numel() != 0 &&
+                    (other_dims == 1 || other_dims == 2);
+  for (int64_t i = 0; only_grows && i < std::ssize(padding); ++i)
+    only_grows = padding[i] >= 0 && padding[i] <= self.sym_size(-1 - i / 2);
+  if (!only_grows) return at::native::_pad_circular_symint(self, padding);
+  Tensor result = self;
+  for (int64_t i = 0; i < padded_dims; ++i) {
+    const int64_t dim = -1 - i;
+    const c10::SymInt& low = padding[2 * i];
+    result = at::cat({result.narrow_symint(dim, self.sym_size(dim) - low, low), result,
+                      result.narrow_symint(dim, 0, padding[2 * i + 1])},
+                     dim);
+  }
+  return result.contiguous();
+}
+
 /// Only training writes to the running statistics, so evaluation is recorded as an op that does
 /// not.
 void native_batch_norm(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
@@ -73,6 +96,7 @@ void native_batch_norm(const c10::OperatorHandle& handle, torch::jit::Stack* sta
 void register_layers(torch::Library& library) {
   library.impl("scaled_dot_product_attention", scaled_dot_product_attention);
   library.impl("group_norm", group_norm);
+  library.impl("_pad_circular", pad_circular);
 }
 
 TORCH_LIBRARY_IMPL(aten, XLA, library) {

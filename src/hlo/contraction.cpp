@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
-
-#include "hlo/precision.h"
+#include <utility>
 
 #include "hlo/host_kernels.h"
+#include "hlo/library_kernels.h"
 #include "hlo/padded.h"
+#include "hlo/precision.h"
+#include "hlo/reduction.h"
 
 namespace lazuli::hlo {
 namespace {
@@ -28,6 +30,30 @@ void absorb_transpose(Value& x, Ints& contracting, Ints& batch) {
   x = source.operands[0];
   contracting = pick(permutation, contracting);
   batch = pick(permutation, batch);
+}
+
+/// On the CPU, XLA makes a loop of those, which fuses with nothing.
+bool is_many_small_products(Value a, Value b, const DotAxes& axes) {
+  constexpr int64_t many = 16;
+  constexpr int64_t small = 64;
+  if (!is_floating(a.dtype()) || !fits_kernels(a) || !fits_kernels(b)) return false;
+  const auto [rows, columns, depth] = product_sizes(a, b, axes);
+  return product(bounds(pick(a.shape(), axes.a_batch))) >= many &&
+         (rows * columns == 1 || (rows * columns <= small && depth <= 32));
+}
+
+Value sum_of_products(Value a, Value b, const DotAxes& axes, const Shape& shape) {
+  const Shape terms = joined(shape, pick(a.shape(), axes.a_contracting));
+  const Ints summed = range(std::ssize(shape), std::ssize(terms));
+  int64_t next = std::ssize(axes.a_batch);
+  const auto spread = [&](Value x, const Ints& batch, const Ints& contracting) {
+    const Ints free = other_axes(x.rank(), joined(batch, contracting));
+    const int64_t first = std::exchange(next, next + std::ssize(free));
+    return broadcast_in_dim(transpose(x, joined(joined(batch, free), contracting)), terms,
+                            joined(joined(range(std::ssize(batch)), range(first, next)), summed));
+  };
+  const Value left = spread(a, axes.a_batch, axes.a_contracting);
+  return sum(left * spread(b, axes.b_batch, axes.b_contracting), summed);
 }
 
 std::string roles(const ConvolutionAxes& axes, std::string_view batch, std::string_view feature) {
@@ -53,6 +79,11 @@ Value dot(Value a, Value b, DotAxes axes, std::optional<DType> dtype) {
   if (is_open({a, b})) return padded::dot(a, b, axes, dtype, shape);
   if (const Value result = dot_by_kernel(a, b, axes, shape); result.defined()) {
     return cast(result, dtype.value_or(a.dtype()));
+  }
+  if (const Value result = dot_by_library(a, b, axes, shape); result.defined()) return result;
+  if (is_many_small_products(a, b, axes)) {
+    const DType wide = a.dtype() == DType::f64 ? DType::f64 : DType::f32;
+    return cast(sum_of_products(cast(a, wide), cast(b, wide), axes, shape), dtype.value_or(a.dtype()));
   }
   absorb_transpose(a, axes.a_contracting, axes.a_batch);
   absorb_transpose(b, axes.b_contracting, axes.b_batch);

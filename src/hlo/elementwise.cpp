@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "hlo/builder.h"
+#include "hlo/library_kernels.h"
 #include "hlo/movement.h"
 #include "hlo/padded.h"
 #include "hlo/sinking.h"
@@ -26,11 +27,15 @@ Value elementwise(std::string_view opcode, Values operands, DType dtype,
     if (operand.shape() != shape) shape = broadcast_shapes(shape, operand.shape());
   }
   for (Value& operand : operands) operand = broadcast_to(operand, shape);
-  if (const std::optional<Sunk> sunk = sink_transpose(operands)) {
-    return sunk->restore(
-        emit(opcode, sunk->arrays, {dtype, sunk->arrange(shape)}, std::move(attributes)));
-  }
-  return emit(opcode, std::move(operands), {dtype, std::move(shape)}, std::move(attributes));
+  const auto apply = [&](Values arrays, Shape sizes) {
+    const Value called = function_by_library(opcode, arrays);
+    return called.defined()
+               ? called
+               : emit(opcode, std::move(arrays), {dtype, std::move(sizes)}, std::move(attributes));
+  };
+  if (const std::optional<Sunk> sunk = sink_transpose(operands))
+    return sunk->restore(apply(sunk->arrays, sunk->arrange(shape)));
+  return apply(std::move(operands), std::move(shape));
 }
 
 bool adapts(const Term& term) { return !term.value.defined() || term.value.weak(); }

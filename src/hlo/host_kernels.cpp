@@ -2,7 +2,6 @@
 
 #include "hlo/builder.h"
 #include "hlo/sinking.h"
-#include "kernels/reduction.h"
 
 namespace lazuli::hlo {
 namespace {
@@ -74,8 +73,12 @@ Placement trace_back(Value x) {
 
 int64_t count_along(Value x, const Ints& axes) { return product(bounds(pick(x.shape(), axes))); }
 
+Ints free_axes(Value x, const Ints& batch, const Ints& contracting) {
+  return other_axes(x.rank(), joined(batch, contracting));
+}
+
 kernels::Format format_of(DType dtype) {
-  if (dtype == DType::f32) return kernels::Format::f32;
+  if (!is_16_bit_float(dtype)) return kernels::Format::f32;
   return dtype == DType::bf16 ? kernels::Format::bf16 : kernels::Format::f16;
 }
 
@@ -87,20 +90,6 @@ Placement place_matrices(Value x, const Ints& batch, const Ints& rows, const Int
                     count_along(x, columns)};
   return place(reshape(transpose(x, joined(joined(batch, rows), columns)), shape), {2, 3}, dtype);
 }
-
-/// Null unless the axes are neighbours, and the reduction is one that XLA would not fuse: it takes
-/// long ones in several passes, and with scalar code.
-std::optional<kernels::Reduction> plan_reduction(Value x, const Ints& axes) {
-  if (axes.empty() || x.dtype() != DType::f32 || !suits_kernels({x})) return std::nullopt;
-  const auto [first, last] = std::ranges::minmax(axes);
-  const kernels::Reduction plan{count_along(x, range(first)), count_along(x, axes),
-                                count_along(x, range(last + 1, x.rank()))};
-  const bool suits = plan.length == count_along(x, range(first, last + 1)) && plan.length > 32 &&
-                     (plan.inner == 1 || plan.inner >= 4);
-  return suits ? std::optional(plan) : std::nullopt;
-}
-
-bool is_broadcast(Value x) { return x.instruction().opcode == "stablehlo.broadcast_in_dim"; }
 
 /// `x` itself, or `x` and `center` if it is `x - center` with one centre for each sum.
 Values uncentered(Value x, const Ints& axes) {
@@ -142,10 +131,14 @@ bool is_summed_by_factors(const Instruction& terms) {
 
 }  // namespace
 
+bool fits_kernels(Value x) {
+  return Builder::current().calls_kernels() && has_fixed_sizes(x) && !x.empty();
+}
+
 bool suits_kernels(const Values& arrays) {
   return Builder::current().calls_kernels() && std::ranges::all_of(arrays, [](Value x) {
-           return !x.defined() || (is_floating(x.dtype()) && x.dtype() != DType::f64 &&
-                                   has_fixed_sizes(x) && !x.empty());
+           return !x.defined() ||
+                  (is_floating(x.dtype()) && x.dtype() != DType::f64 && fits_kernels(x));
          });
 }
 
@@ -165,6 +158,25 @@ Placement place(Value x, const Ints& axes, DType dtype) {
   return found;
 }
 
+Placement place_rows(Value x) { return place(x, {x.rank() - 1}, x.dtype()); }
+
+kernels::Sizes product_sizes(Value a, Value b, const DotAxes& axes) {
+  return {count_along(a, free_axes(a, axes.a_batch, axes.a_contracting)),
+          count_along(b, free_axes(b, axes.b_batch, axes.b_contracting)),
+          count_along(a, axes.a_contracting)};
+}
+
+PlacedProduct place_product(Value a, Value b, const DotAxes& axes, DType a_type, DType b_type) {
+  const Placement left = place_matrices(
+      a, axes.a_batch, free_axes(a, axes.a_batch, axes.a_contracting), axes.a_contracting, a_type);
+  const Placement right = place_matrices(b, axes.b_batch, axes.b_contracting,
+                                         free_axes(b, axes.b_batch, axes.b_contracting), b_type);
+  const int64_t inner = axes.a_batch.empty() ? 1 : a.dim(axes.a_batch.back()).bound();
+  return {{count_along(a, axes.a_batch) / inner, inner, product_sizes(a, b, axes),
+           left.strided<4>(), right.strided<4>(), format_of(b_type)},
+          {left.storage, right.storage}};
+}
+
 Values emit_kernel_call(std::string_view name, const Ints& plan, const Values& operands,
                         std::vector<Type> results) {
   return emit({.opcode = "stablehlo.custom_call",
@@ -173,6 +185,20 @@ Values emit_kernel_call(std::string_view name, const Ints& plan, const Values& o
                .attributes = {{"call_target_name", mlir_string(text("lazuli_", name))},
                               {"api_version", "4 : i32"},
                               {"backend_config", text("{plan = array<i64: ", plan, ">}")}}});
+}
+
+std::optional<kernels::Reduction> sizes_around(Value x, const Ints& axes) {
+  if (axes.empty()) return std::nullopt;
+  const auto [first, last] = std::ranges::minmax(axes);
+  if (count_along(x, axes) != count_along(x, range(first, last + 1))) return std::nullopt;
+  return kernels::Reduction{count_along(x, range(first)), count_along(x, axes),
+                            count_along(x, range(last + 1, x.rank()))};
+}
+
+std::optional<kernels::Reduction> plan_reduction(Value x, const Ints& axes) {
+  const auto sizes = suits_kernels({x}) ? sizes_around(x, axes) : std::nullopt;
+  const bool suits = sizes && sizes->length > 32 && (sizes->inner == 1 || sizes->inner >= 4);
+  return suits ? sizes : std::nullopt;
 }
 
 std::optional<kernels::Normalization> plan_rows(Value x, const Ints& axes) {
@@ -190,7 +216,7 @@ Value sum_by_kernel(Value x, const Ints& axes) {
     return sums.defined() ? sunk->restore(sums, axes) : sums;
   }
   const std::optional<kernels::Reduction> sizes = plan_reduction(x, axes);
-  if (!sizes || is_broadcast(x)) return {};
+  if (!sizes || x.dtype() != DType::f32 || is_broadcast(x)) return {};
   const Instruction& source = x.instruction();
   const bool is_product = is_summed_by_factors(source);
   const Values a = uncentered(is_product ? source.operands[0] : x, axes);
@@ -199,18 +225,9 @@ Value sum_by_kernel(Value x, const Ints& axes) {
   return call_kernel("sum", plan, joined(a, b), {pick(x.shape(), other_axes(x.rank(), axes))})[0];
 }
 
-Value max_by_kernel(Value x, const Ints& axes) {
-  const std::optional<kernels::Reduction> plan = plan_reduction(x, axes);
-  if (!plan || plan->inner != 1 || is_broadcast(x) || sink_transpose({x})) return {};
-  return call_kernel("maxima", *plan, {x}, {pick(x.shape(), other_axes(x.rank(), axes))})[0];
-}
-
 Value dot_by_kernel(Value a, Value b, const DotAxes& axes, const Shape& shape) {
   if (!suits_kernels({a, b})) return {};
-  const Ints a_free = other_axes(a.rank(), joined(axes.a_batch, axes.a_contracting));
-  const Ints b_free = other_axes(b.rank(), joined(axes.b_batch, axes.b_contracting));
-  const kernels::Sizes sizes{count_along(a, a_free), count_along(b, b_free),
-                             count_along(a, axes.a_contracting)};
+  const kernels::Sizes sizes = product_sizes(a, b, axes);
   // XLA fuses outer products and very small ones with their neighbours.
   if (sizes.depth == 1 || sizes.rows * sizes.columns < 8 ||
       sizes.rows * sizes.columns * sizes.depth < 256) {
@@ -220,17 +237,9 @@ Value dot_by_kernel(Value a, Value b, const DotAxes& axes, const Shape& shape) {
     return dot_by_kernel(b, a, {axes.b_contracting, axes.a_contracting, axes.b_batch, axes.a_batch},
                          shape);
   }
-  const Placement left = place_matrices(a, axes.a_batch, a_free, axes.a_contracting, DType::f32);
-  const DType stored = has_few_rows(sizes) ? b.dtype() : DType::f32;
-  const Placement right = place_matrices(b, axes.b_batch, axes.b_contracting, b_free, stored);
-  const int64_t inner = axes.a_batch.empty() ? 1 : a.dim(axes.a_batch.back()).bound();
-  const kernels::Product plan{count_along(a, axes.a_batch) / inner,
-                              inner,
-                              sizes,
-                              left.strided<4>(),
-                              right.strided<4>(),
-                              format_of(stored)};
-  return call_kernel("product", plan, {left.storage, right.storage}, {shape})[0];
+  const PlacedProduct placed =
+      place_product(a, b, axes, DType::f32, has_few_rows(sizes) ? b.dtype() : DType::f32);
+  return call_kernel("product", placed.plan, placed.storages, {shape})[0];
 }
 
 }  // namespace lazuli::hlo

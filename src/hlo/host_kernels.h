@@ -7,11 +7,14 @@
 #include "hlo/contraction.h"
 #include "kernels/normalization.h"
 #include "kernels/product.h"
+#include "kernels/reduction.h"
 
 namespace lazuli::hlo {
 
-/// Whether the program being built may call kernels, and they can take those of `arrays` that are
-/// defined: floats of up to 32 bits, of fixed sizes, not empty. Kernels compute and return f32.
+/// Whether the program being built may call kernels, and `x` has fixed sizes and is not empty.
+bool fits_kernels(Value x);
+/// Whether those of `arrays` that are defined are that, and floats of up to 32 bits. Most kernels
+/// compute and return f32.
 bool suits_kernels(const Values& arrays);
 
 /// Where the elements of an array lie in another, which a kernel can read in its place. That saves
@@ -31,6 +34,19 @@ struct Placement {
 
 /// `x` as `dtype`, contiguous along at least one of `axes`, which include the last.
 Placement place(Value x, const Ints& axes, DType dtype = DType::f32);
+
+/// `x`, contiguous along its last axis.
+Placement place_rows(Value x);
+
+struct PlacedProduct {
+  kernels::Product plan;
+  Values storages;
+};
+
+kernels::Sizes product_sizes(Value a, Value b, const DotAxes& axes);
+PlacedProduct place_product(Value a, Value b, const DotAxes& axes, DType a_type, DType b_type);
+
+inline bool is_broadcast(Value x) { return x.instruction().opcode == "stablehlo.broadcast_in_dim"; }
 
 Values emit_kernel_call(std::string_view name, const Ints& plan, const Values& operands,
                         std::vector<Type> results);
@@ -52,12 +68,16 @@ Values call_kernel(std::string_view name, const Plan& plan, const Values& operan
   return emit_kernel_call(name, numbers_of(plan), operands, std::move(types));
 }
 
+/// Null unless the axes are neighbours.
+std::optional<kernels::Reduction> sizes_around(Value x, const Ints& axes);
+/// The same, if XLA would not fuse the reduction: it takes a long one in several passes, and with
+/// scalar code.
+std::optional<kernels::Reduction> plan_reduction(Value x, const Ints& axes);
 /// `x` as rows along `axes`. Null unless those are its last, and long enough to fill vectors.
 std::optional<kernels::Normalization> plan_rows(Value x, const Ints& axes);
 
 // These return f32, or an undefined value where XLA's own instruction is the better one.
 Value sum_by_kernel(Value x, const Ints& axes);
-Value max_by_kernel(Value x, const Ints& axes);
 Value dot_by_kernel(Value a, Value b, const DotAxes& axes, const Shape& shape);
 
 }  // namespace lazuli::hlo

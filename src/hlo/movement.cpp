@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "hlo/line_kernels.h"
 #include "hlo/padded.h"
 #include "hlo/sinking.h"
 #include "hlo/updates.h"
@@ -208,10 +209,13 @@ Value concat(const Values& parts, int64_t axis) {
   }
   if (is_open(parts)) return padded::concat(parts, axis, length);
   const Sunk sunk = sink_transpose(parts).value_or(Sunk{parts, range(parts[0].rank())});
-  return sunk.restore(
-      emit("stablehlo.concatenate", sunk.arrays,
-           {parts[0].dtype(), sunk.arrange(with_dim(parts[0].shape(), axis, length))},
-           {{"dimension", sunk.permutation[axis]}}));
+  const Shape shape = sunk.arrange(with_dim(parts[0].shape(), axis, length));
+  if (sunk.permutation[axis] == std::ssize(shape) - 1) {
+    if (const Value rows = concat_by_kernel(sunk.arrays, shape); rows.defined())
+      return sunk.restore(rows);
+  }
+  return sunk.restore(emit("stablehlo.concatenate", sunk.arrays, {parts[0].dtype(), shape},
+                           {{"dimension", sunk.permutation[axis]}}));
 }
 
 Value stack(Values parts, int64_t axis) {
@@ -222,6 +226,8 @@ Value stack(Values parts, int64_t axis) {
 Value reverse(Value x, const Ints& axes) {
   if (std::ssize(other_axes(x.rank(), axes)) == x.rank()) return x;
   if (is_open(x)) return padded::reverse(x, axes);
+  if (const std::optional<Sunk> sunk = sink_transpose({x}))
+    return sunk->restore(reverse(sunk->arrays[0], sunk->axes(axes)));
   return emit("stablehlo.reverse", {x}, x.type(), {{"dimensions", axes}});
 }
 

@@ -7,6 +7,7 @@
 #include "hlo/builder.h"
 #include "hlo/control.h"
 #include "hlo/host_kernels.h"
+#include "hlo/line_kernels.h"
 #include "hlo/padded.h"
 #include "hlo/sinking.h"
 
@@ -69,6 +70,14 @@ Values reduce_in_stages(const Values& arrays, const Values& identities, const In
   return emit_reduce(arrays, identities, axes, combine);
 }
 
+Value extreme(Value x, const Ints& axes, bool keep_dims, bool smallest) {
+  require(!is_complex(x.dtype()), "a type with an order");
+  const Values found = extremes_by_kernel(x, axes, smallest, /*with_positions=*/false);
+  if (!found.empty()) return keep_dims ? restore_axes(found[0], axes) : found[0];
+  return smallest ? reduce(x, highest(x.dtype()), axes, keep_dims, minimum)
+                  : reduce(x, lowest(x.dtype()), axes, keep_dims, maximum);
+}
+
 }  // namespace
 
 Values reduce(const Values& arrays, const Values& identities, const Ints& axes,
@@ -116,16 +125,11 @@ Value prod(Value x, const Ints& axes, bool keep_dims) {
 }
 
 Value max(Value x, const Ints& axes, bool keep_dims) {
-  require(!is_complex(x.dtype()), "a type with an order");
-  if (const Value maxima = max_by_kernel(x, axes); maxima.defined()) {
-    return keep_dims ? restore_axes(maxima, axes) : maxima;
-  }
-  return reduce(x, lowest(x.dtype()), axes, keep_dims, maximum);
+  return extreme(x, axes, keep_dims, /*smallest=*/false);
 }
 
 Value min(Value x, const Ints& axes, bool keep_dims) {
-  require(!is_complex(x.dtype()), "a type with an order");
-  return reduce(x, highest(x.dtype()), axes, keep_dims, minimum);
+  return extreme(x, axes, keep_dims, /*smallest=*/true);
 }
 
 Value any(Value x, const Ints& axes, bool keep_dims) {
@@ -162,6 +166,7 @@ Values scan(const Values& arrays, int64_t axis, const TupleCombiner& combine) {
 
 Value cumsum(Value x, int64_t axis) {
   if (is_open(x)) return padded::cumsum(x, axis);
+  if (const Value sums = scan_by_kernel(x, axis, /*multiplies=*/false); sums.defined()) return sums;
   const auto add = [](const Values& a, const Values& b) { return Values{a[0] + b[0]}; };
   if (x.dim(axis).bound() <= 4096 || x.empty()) return scan({x}, axis, add)[0];
   // XLA turns a window over the whole prefix into linear work, which repays compiling it.

@@ -85,7 +85,7 @@ void attend_block(const Head& head, Range queries, int64_t features, Rows output
   for (int64_t block = 0; block < blocks.count(); ++block) {
     const Range keys = blocks[block];
     head.score(queries, keys, weights, [&](int64_t i, float* row, int64_t count) {
-      const float peak = std::max(peaks[i], simd.largest(row, count));
+      const float peak = std::max(peaks[i], simd.largest(row, count, 1));
       if (block > 0 && peak > peaks[i]) {
         const float fading = std::exp(peaks[i] - peak);
         totals[i] *= fading;

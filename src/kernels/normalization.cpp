@@ -73,7 +73,7 @@ void softmax(const Normalization& how, const float* x, float* maxima, float* tot
     alignas(64) float unwanted[stretch];
     const float* row = x + i * how.length;
     float* powers = weights != nullptr ? weights + i * how.length : nullptr;
-    const float peak = maxima[i] = simd.largest(row, how.length);
+    const float peak = maxima[i] = simd.largest(row, how.length, 1);
     totals[i] = static_cast<float>(total_of(how.length, [&](int64_t at, int64_t count) {
       return simd.exponentiate(row + at, powers != nullptr ? powers + at : unwanted, count, peak);
     }));

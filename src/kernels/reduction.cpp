@@ -71,10 +71,28 @@ void sum(const Reduction& how, const Terms& terms, float* result, const Team& te
   std::copy_n(parts.begin(), count, result);
 }
 
-void maxima(const Reduction& how, const float* x, float* result, const Team& team) {
-  const auto largest = routines().largest;
-  team.share(how.outer, how.outer * how.length * work_per_element,
-             [&](int64_t i) { result[i] = largest(x + i * how.length, how.length); });
+void extremes(const Extremes& how, const float* x, float* found, int32_t* positions,
+              const Team& team) {
+  const Routines& simd = routines();
+  const Reduction& sizes = how.sizes;
+  const float sign = how.smallest != 0 ? -1 : 1;
+  const int64_t work = sizes.outer * sizes.length * sizes.inner * work_per_element;
+  if (sizes.inner == 1) {
+    return team.share(sizes.outer, work, [&](int64_t i) {
+      const float* row = x + i * sizes.length;
+      found[i] = sign * simd.largest(row, sizes.length, sign);
+      if (how.with_positions == 0) return;
+      positions[i] = static_cast<int32_t>(simd.find_extreme(row, sizes.length, found[i]));
+      found[i] = row[positions[i]];
+    });
+  }
+  const Split blocks = Split::at_most(sizes.inner, widest_block / 4, 16);
+  team.share(sizes.outer * blocks.count(), work, [&](int64_t task) {
+    const Range j = blocks[take_digit(task, blocks.count())];
+    const int64_t place = task * sizes.inner + j.start;
+    simd.column_extremes({x + task * sizes.length * sizes.inner + j.start, sizes.inner},
+                         sizes.length, j.size, sign, found + place, positions + place);
+  });
 }
 
 }  // namespace lazuli::kernels

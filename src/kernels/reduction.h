@@ -1,4 +1,4 @@
-// Sums and maxima along the middle axis of dense arrays [outer, length, inner].
+// Sums and extremes along the middle axis of dense arrays [outer, length, inner].
 #pragma once
 
 #include "kernels/routines.h"
@@ -18,7 +18,14 @@ struct Sum {
 
 /// The centres are [outer, inner].
 void sum(const Reduction& how, const Terms& terms, float* result, const Team& team);
-/// `inner` is 1.
-void maxima(const Reduction& how, const float* x, float* result, const Team& team);
+
+struct Extremes {
+  Reduction sizes;
+  int64_t smallest = 0, with_positions = 0;
+};
+
+/// NaN counts as the extreme at both ends. `positions` needs its room even if it is not wanted.
+void extremes(const Extremes& how, const float* x, float* found, int32_t* positions,
+              const Team& team);
 
 }  // namespace lazuli::kernels

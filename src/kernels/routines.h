@@ -77,6 +77,11 @@ struct NormGradient {
   float *grad_input, *grad_weight, *grad_bias;
 };
 
+struct Stream {
+  const float* data;
+  int64_t follows;  // all ones if `data` is an array; 0 if it is one vector, used again and again
+};
+
 /// What a formula does next with the block of elements that it holds in registers.
 struct Step {
   static constexpr int64_t longest_block = 128;
@@ -98,7 +103,7 @@ struct Step {
 
   Action action;
   float* data;
-  int64_t follows;  // all ones if `data` is an array; 0 if it is one block, used again and again
+  int64_t follows;  // as in a Stream
 };
 
 /// Maps one square of pixels to another, for `count` channels. Those that collect return whether
@@ -121,8 +126,13 @@ struct Routines {
   void (*copy)(const Matrix& from, const Rows& to, int64_t rows, int64_t columns);
   void (*widen)(const uint16_t* from, Format format, float* to, int64_t count);
 
-  /// NaN if there is one.
-  float (*largest)(const float* x, int64_t count);
+  /// Of `x` times `sign`; NaN if there is one.
+  float (*largest)(const float* x, int64_t count, float sign);
+  /// The first position of `extreme` or of a NaN.
+  int64_t (*find_extreme)(const float* x, int64_t count, float extreme);
+  /// For each column, the first element that is NaN or, times `sign`, the largest.
+  void (*column_extremes)(const Matrix& x, int64_t rows, int64_t columns, float sign,
+                          float* extremes, int32_t* positions);
   /// `y = exp(x - shift)`, and returns the sum of that. `y` may be `x`.
   float (*exponentiate)(const float* x, float* y, int64_t count, float shift);
   /// `y = (y + shift) * factor`, times `x` if that is given.
@@ -130,6 +140,8 @@ struct Routines {
   /// `y += x`.
   void (*add)(float* y, const float* x, int64_t count);
 
+  /// `y = function(a, b)`, for a function of whole vectors.
+  void (*map)(void* function, Stream a, Stream b, float* y, int64_t start, int64_t count);
   void (*normalize)(const float* x, float center, float scale, const float* weight,
                     const float* bias, float* y, int64_t count);
   void (*normalize_back)(const NormGradient&, int64_t count);

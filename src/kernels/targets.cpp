@@ -1,10 +1,12 @@
-// The kernels, as programs call them. hlo/host_kernels.cpp writes those calls.
+// The kernels, as programs call them. hlo/*_kernels.cpp write most of those calls.
 #include <cstring>
 
 #include "base/error.h"
 #include "kernels/attention.h"
 #include "kernels/convolution.h"
 #include "kernels/formula.h"
+#include "kernels/library.h"
+#include "kernels/lines.h"
 #include "kernels/normalization.h"
 #include "kernels/paste.h"
 #include "kernels/pooling.h"
@@ -92,6 +94,13 @@ void paste_in_place(const pjrt::FfiCall& frame) {
         whole.sizes, plan.subspan(1), plan[0], Call(frame).team);
 }
 
+void join_rows(const pjrt::FfiCall& frame) {
+  const Call call(frame);
+  std::vector<const std::byte*> parts(frame.operand_count());
+  for (size_t i = 0; i < parts.size(); ++i) parts[i] = call.in<std::byte>(i);
+  join(frame.integers("plan"), parts, call.out<std::byte>(0), frame.result(0).sizes, call.team);
+}
+
 void sums(const Call& call) {
   const auto plan = call.plan<Sum>();
   size_t next = 0;
@@ -101,8 +110,25 @@ void sums(const Call& call) {
   sum(plan.sizes, terms, call.out(0), call.team);
 }
 
-void row_maxima(const Call& call) {
-  maxima(call.plan<Reduction>(), call.in(0), call.out(0), call.team);
+void extreme_elements(const Call& call) {
+  extremes(call.plan<Extremes>(), call.in(0), call.out(0), call.out<int32_t>(1), call.team);
+}
+
+void scanning(const Call& call) {
+  scan(call.plan<Scan>(), call.in<void>(0), call.out<void>(0), call.team);
+}
+
+void sorting(const Call& call) {
+  sort(call.plan<Sort>(), call.in<void>(0), call.out<void>(0), call.out<int64_t>(1), call.team);
+}
+
+void elementary(const Call& call) {
+  apply(call.plan<Elementary>(), call.in<void>(0), call.in<void>(1), call.out<void>(0), call.team);
+}
+
+void double_product(const Call& call) {
+  multiply_doubles(call.plan<Product>(), call.in<double>(0), call.in<double>(1),
+                   call.out<double>(0), call.team);
 }
 
 void layer_norm_forward(const Call& call) {
@@ -147,6 +173,7 @@ void recurrence_backward(const Call& call) {
 const pjrt::FfiRegistration registered[] = {
     pjrt::FfiTarget<formulas>("lazuli_formulas"),
     pjrt::FfiTarget<paste_in_place>("lazuli_paste"),
+    pjrt::FfiTarget<join_rows>("lazuli_join"),
     Target<product>("lazuli_product"),
     Target<binary<Convolution, convolve>>("lazuli_convolution"),
     Target<binary<Convolution, input_gradient>>("lazuli_input_gradient"),
@@ -154,7 +181,11 @@ const pjrt::FfiRegistration registered[] = {
     Target<attention_forward>("lazuli_attention"),
     Target<attention_backward>("lazuli_attention_gradients"),
     Target<sums>("lazuli_sum"),
-    Target<row_maxima>("lazuli_maxima"),
+    Target<extreme_elements>("lazuli_extremes"),
+    Target<scanning>("lazuli_scan"),
+    Target<sorting>("lazuli_sort"),
+    Target<elementary>("lazuli_elementary"),
+    Target<double_product>("lazuli_double_product"),
     Target<layer_norm_forward>("lazuli_layer_norm"),
     Target<layer_norm_backward>("lazuli_layer_norm_gradients"),
     Target<row_softmax>("lazuli_softmax"),

@@ -43,6 +43,11 @@ Value inexact_power(Value x, const Literal& exponent, DType dtype) {
     const Value product = repeated_product(x, static_cast<int64_t>(size));
     return exponent.real() < 0 ? 1 / product : product;
   }
+  if (is_floating(dtype) && size < largest_multiplied_exponent && size == std::floor(size) + 0.5) {
+    const Value root = abs(sqrt(select(eq(x, lowest(x.dtype())), -x, x)));  // -inf has a power
+    const Value product = repeated_product(abs(x), static_cast<int64_t>(size)) * root;
+    return exponent.real() < 0 ? 1 / product : product;
+  }
   return pow(x, widen(checked_cast(weak_constant(exponent), dtype)));
 }
 

@@ -1,6 +1,7 @@
 // Sorting, and choosing elements by their rank.
 #include <limits>
 
+#include "hlo/line_kernels.h"
 #include "ops/indices.h"
 #include "ops/ordering.h"
 
@@ -12,6 +13,7 @@ constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 /// The sorted elements, and where each came from.
 Values sorted(Value x, int64_t axis, bool descending = false) {
   require(!is_complex(x.dtype()), "a type with an order");
+  if (Values both = sort_by_kernel(x, axis, descending); !both.empty()) return both;
   return sort({x, iota(x.shape(), axis)}, axis, [&](const Values& a, const Values& b) {
     return descending ? sorts_before(b[0], a[0]) : sorts_before(a[0], b[0]);
   });

@@ -1,5 +1,6 @@
 // Built once for each instruction set, with ROUTINES as the name of its table.
 #include "kernels/simd/cells.h"
+#include "kernels/simd/extremes.h"
 #include "kernels/simd/formulas.h"
 #include "kernels/simd/norms.h"
 #include "kernels/simd/products.h"
@@ -19,9 +20,12 @@ constinit const Routines ROUTINES{
     .copy = copy,
     .widen = widen,
     .largest = largest,
+    .find_extreme = find_extreme,
+    .column_extremes = column_extremes,
     .exponentiate = exponentiate,
     .rescale = rescale,
     .add = add,
+    .map = map,
     .normalize = normalize,
     .normalize_back = normalize_back,
     .run_steps = run_steps,

@@ -69,44 +69,6 @@ inline void widen(const uint16_t* from, Format format, float* to, int64_t count)
   }
 }
 
-inline Integers is_nan(Vector x) { return x != x; }  // NOLINT(misc-redundant-expression)
-inline Integers beats(Vector x, Vector best) { return (x > best) | is_nan(x); }
-
-inline float largest(const float* x, int64_t count) {
-  Vector best = splat(-__builtin_inff());
-  Integers has_nan{};
-  for_each_vector(count, [&](int64_t i, auto access) {
-    const Vector next = access.keep(access.load(x + i), -__builtin_inff());
-    best = best > next ? best : next;
-    has_nan |= is_nan(next);
-  });
-  best = has_nan ? splat(__builtin_nanf("")) : best;
-#pragma GCC unroll 4
-  for (int distance = lanes / 2; distance > 0; distance /= 2) {
-    Vector other;
-#pragma GCC unroll 16
-    for (int i = 0; i < lanes; ++i) other[i] = best[i ^ distance];
-    best = beats(other, best) ? other : best;
-  }
-  return best[0];
-}
-
-inline void choose_maxima(const float* image, int64_t channels, const int32_t* window,
-                          int64_t count, float* maxima, int32_t* indices) {
-  for_each_vector(channels, [&](int64_t j, auto access) {
-    Vector best = access.load(image + window[0] * channels + j);
-    Integers places = Integers{} + window[0];
-    for (int64_t i = 1; i < count; ++i) {
-      const Vector next = access.load(image + window[i] * channels + j);
-      const Integers wins = beats(next, best);
-      best = wins ? next : best;
-      places = wins ? Integers{} + window[i] : places;
-    }
-    access.store(maxima + j, best);
-    access.store(reinterpret_cast<float*>(indices) + j, (Vector)places);
-  });
-}
-
 inline float exponentiate(const float* x, float* y, int64_t count, float shift) {
   Vector sum{};
   for_each_vector(count, [&](int64_t i, auto access) {
@@ -121,6 +83,16 @@ inline void rescale(float* y, int64_t count, float shift, float factor, const fl
   for_each_vector(count, [&](int64_t i, auto access) {
     const Vector scaled = (access.load(y + i) + shift) * factor;
     access.store(y + i, x != nullptr ? scaled * access.load(x + i) : scaled);
+  });
+}
+
+inline void map(void* function, Stream a, Stream b, float* y, int64_t start, int64_t count) {
+  // A function of one operand does not look at the register of the second.
+  const auto apply = reinterpret_cast<Vector (*)(Vector, Vector)>(function);
+  for_each_vector(count, [&](int64_t j, auto access) {
+    const int64_t i = start + j;
+    access.store(y + i, apply(access.load(a.data + (i & a.follows)),
+                              access.load(b.data + (i & b.follows))));
   });
 }
 
