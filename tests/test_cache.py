@@ -50,6 +50,11 @@ SCENARIOS = """
     run(range(4, 24))
     found['capped'] = [path.name for path in entries('capped') if path.stat().st_size == 600_000]
 
+    before = entries('capped')
+    torch_xla.set_custom_compile_options({'xla_dump_hlo_module_re': ' ' * 2**20})  # which it keeps
+    found['too large'] = [run([2]), entries('capped') == before]
+    torch_xla.set_custom_compile_options({})
+
     xr.initialize_cache('full')
     resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
     found['full'] = [run(), len(entries('full'))]
@@ -87,6 +92,10 @@ def test_a_cache_that_cannot_be_written_costs_only_compilations(found):
 
 def test_the_least_recently_used_entries_go_and_other_files_stay(found):
     assert found["capped"] == ["1" * 32 + ".lazuli", "notes.txt"]
+
+
+def test_an_entry_that_is_too_large_pushes_no_others_out(found):
+    assert found["too large"] == [1, True]
 
 
 def test_a_second_process_compiles_nothing_and_gives_the_same_bits(tmp_path):

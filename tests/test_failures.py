@@ -97,6 +97,19 @@ def test_an_impossible_allocation_spares_earlier_tensors():
     assert updated.tolist() == [2, 2]
 
 
+def test_a_program_without_memory_gives_back_what_it_was_to_update():
+    row, updated = torch.rand(2**23).to("xla"), torch.zeros(2).to("xla")
+    for count in range(1, 200):  # the plugin gives them back a moment after it tells
+        updated += 1
+        table = row[:, None] * row
+        with pytest.raises(RuntimeError, match="can't allocate memory"):
+            torch_xla.sync(wait=True)
+        del table
+        assert (updated + 0).tolist() == [count] * 2
+        updated *= 1
+        torch_xla.sync(wait=True)
+
+
 def test_one_threads_failure_leaves_the_others_alone():
     steps = [trainer("xla") for _ in range(3)]
     reference = trainer("cpu")

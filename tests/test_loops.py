@@ -224,6 +224,16 @@ def test_a_check_counts_only_in_rounds_that_run():
         total_below(2**60).item()
 
 
+def test_a_loop_of_many_rounds_counts_each_and_stops_at_a_late_check():
+    def total(rounds):
+        table, start = torch.arange(9000).to("xla"), torch.zeros(1, dtype=torch.int64).to("xla")
+        return fori_loop(0, rounds, lambda i, sum_: (i + 1, sum_ + table[i]), start, start)[2]
+
+    assert total(9000).item() == sum(range(9000))
+    with pytest.raises(IndexError, match="index 9000 "):
+        total(20000).item()
+
+
 def test_fori_loop_takes_its_bounds_as_inputs():
     x = torch.ones(2).to("xla")
     assert [fori_loop(1, end, lambda v: v * 2, x)[1][0].item() for end in (4, 6, 0)] == [8, 32, 1]

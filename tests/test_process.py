@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import run_script, script_result
+from tests.support import ROOT, run_script, script_result
 
 
 def test_start_up_is_silent_and_lazy_even_after_a_cpu_backward(tmp_path):
@@ -36,13 +36,23 @@ def test_a_setting_that_makes_no_sense_is_named_and_can_be_corrected(tmp_path):
         print(json.dumps([*messages, (torch.ones(1).to('xla') + 1).item()]))
     """
     typos = """{"XLA_TIER": "fast", "XLA_IR_DEBUG": "maybe", "PT_XLA_DEBUG_LEVEL": "-1",
-                "CPU_NUM_DEVICES": "99999999999999999999", "PJRT_DEVICE": "abacus"}"""
-    assert script_result(source, tmp_path, TYPOS=typos) == [True] * 5 + [2]
+                "CPU_NUM_DEVICES": "99999999999999999999", "PJRT_DEVICE": "abacus",
+                "XLA_USE_SPMD": "all", "XLA_CPU_KERNELS": "sse"}"""
+    assert script_result(source, tmp_path, TYPOS=typos) == [True] * 7 + [2]
+
+
+def test_the_manual_lists_each_setting():
+    sources = [*ROOT.glob("src/**/*.cpp"), *ROOT.glob("torch_xla/**/*.py")]
+    read = {name for path in sources for name in re.findall(r'setting\("(\w+)"', path.read_text())}
+    listed = re.findall(r"`\$?([A-Z_0-9]+)", (ROOT / "docs/settings.md").read_text())
+    assert "XLA_TIER" in read
+    assert read - set(listed) == {"HOME"}
 
 
 @pytest.fixture(scope="module")
 def debugged(tmp_path_factory):
     folder = tmp_path_factory.mktemp('odd "name\\')
+    (folder / "flags").write_text("--xla_dump_to=dumps")
     source = """
         import torch, torch_xla
         for rows in (4, 4, 5):
@@ -53,6 +63,7 @@ def debugged(tmp_path_factory):
         source,
         folder,
         XLA_TIER="compiled",
+        XLA_FLAGS="flags",
         XLA_HLO_DEBUG="true",
         PT_XLA_DEBUG_LEVEL="1",
         XLA_SAVE_TENSORS_FILE="graphs.txt",
@@ -81,6 +92,10 @@ def test_graphs_and_metrics_are_appended_to_their_files(debugged):
     assert len(re.findall(r"aten::tanh.*location=.*program.py:4", graphs)) == 3
     report = (debugged[0] / "metrics.txt").read_text().split("[MetricsData; step=3]")[1]
     assert "Metric: CompileTime\n  TotalSamples: 2" in report
+
+
+def test_xla_flags_may_name_a_file(debugged):
+    assert any((debugged[0] / "dumps").iterdir())
 
 
 def test_a_forked_child_is_refused_but_may_free_tensors(tmp_path):
@@ -118,6 +133,68 @@ def test_ctrl_c_leaves_a_compilation_behind_and_the_device_usable(tmp_path):
     done = run_script(source, tmp_path, XLA_TIER="compiled")
     assert done.stdout == "None 2.0\n"
     assert re.search(r"compiling a graph of \d+ ops, \d+ s so far\n", done.stderr)
+
+
+ENDLESS = """
+    import json, os, resource, signal, threading, time, torch, torch_xla
+    from torch_xla.experimental.fori_loop import while_loop
+    from torch_xla.experimental.scan import scan
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+    torch.set_grad_enabled(False)
+
+    def press_ctrl_c():
+        start = time.process_time()  # which, unlike the clock, shows that the loop has begun
+        while time.process_time() < start + 0.3:
+            time.sleep(0.02)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    def small(x):
+        return while_loop(lambda v: v > 0, lambda v: (v * v,), (x,))[0]
+
+    def large(x):
+        return while_loop(lambda v: v[0, 0] > 0, lambda v: (v @ v,), (x * torch.eye(64).to(x),))[0]
+
+    def nested(x):
+        return scan(lambda carry, row: (small(carry * row), None), x, x.expand(2))[0]
+"""
+
+
+@pytest.mark.parametrize(
+    ("tier", "loops"), [("interpreted", "[small]"), ("compiled", "[small, large, nested]")]
+)
+def test_ctrl_c_stops_an_endless_loop_and_undoes_what_follows(tmp_path, tier, loops):
+    source = f"""{ENDLESS}
+    def step(loop, start):
+        result = loop(torch.tensor(start).to('xla'))
+        steps.add_(1)
+        torch_xla.sync(wait=True)
+
+    steps, found = torch.zeros(()).to('xla'), []
+    for loop in {loops}:
+        step(loop, 0.5)
+        threading.Thread(target=press_ctrl_c).start()
+        try:
+            step(loop, 1.0)
+        except KeyboardInterrupt:
+            try:
+                torch_xla.sync(wait=True)
+            except RuntimeError as error:  # if the wait ended before the loop did
+                assert 'stopped by Ctrl-C' in str(error)
+            found.append(steps.item())
+    print(json.dumps(found))
+    """
+    assert script_result(source, tmp_path, XLA_TIER=tier) == [1, 2, 3][: loops.count(",") + 1]
+
+
+def test_ctrl_c_ends_the_wait_at_exit_for_a_loop_that_cannot_be_stopped(tmp_path):
+    source = f"""{ENDLESS}
+    for start in (0.5, 1.0):
+        result = large(torch.tensor(start).to('xla'))
+        torch_xla.sync()
+    threading.Thread(target=press_ctrl_c, daemon=True).start()
+    """
+    assert "KeyboardInterrupt" in run_script(source, tmp_path, XLA_CPU_AS_ACCELERATOR="1").stderr
 
 
 def test_exit_with_work_in_flight_and_a_long_chain_unread(tmp_path):

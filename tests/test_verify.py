@@ -69,3 +69,17 @@ def test_only_a_real_difference_is_named_with_its_line_and_a_program(tmp_path):
     printed = run_script("".join(programs), tmp_path).stdout
     firsts = [ast.literal_eval(first) for first in re.findall(r"tensor\(\[([^,]+),", printed)]
     assert [round(first * 1e10, 3) for first in firsts] == [1, 0, 1, 0]
+
+
+def test_a_graph_with_manual_sharding_is_left_out_with_a_warning(tmp_path):
+    source = """
+        import torch, torch_xla
+        import torch_xla.distributed.spmd as xs
+        xs.set_global_mesh(xs.Mesh([0, 1], (2,), ("x",)))
+        own = xs.enable_manual_sharding(torch.ones(4).to("xla"), ("x",)).cumsum(0)
+        torch_xla.sync()
+        print(xs.disable_manual_sharding(own + 1, ("x",), (4,)).tolist())
+    """
+    done = run_script(source, tmp_path, XLA_VERIFY="1", XLA_USE_SPMD="1", CPU_NUM_DEVICES="2")
+    assert done.stdout == "[2.0, 3.0, 2.0, 3.0]\n"
+    assert "leaves out the graphs that use manual sharding" in done.stderr

@@ -4,10 +4,12 @@
 #include <ATen/ops/empty.h>
 #include <torch/library.h>
 
+#include "hlo/builder.h"
 #include "hlo/control.h"
 #include "hlo/movement.h"
 #include "run/inlining.h"
 #include "run/interpreter.h"
+#include "run/interruption.h"
 #include "run/memory.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
@@ -140,7 +142,9 @@ Tensors while_on_cpu(at::TensorList operands, c10::ArrayRef<c10::Scalar> numbers
                      int64_t body_id, int64_t carried) {
   const auto [test, body] = share(test_id, body_id, operands.vec(), numbers.vec(), carried);
   Tensors now = part(operands.vec(), 0, carried);
+  run::LoopWatch watch;
   for (int64_t round = 0;; ++round) {
+    TORCH_CHECK(!watch.is_due(), run::LoopWatch::message);
     const auto run = [&](const auto& bound) {
       return call(bound.function, chain(now, bound.closure),
                   in_round(bound.function, bound.numbers, round));
@@ -160,6 +164,19 @@ Tensors cond_on_cpu(const at::Tensor& condition, at::TensorList operands,
 // The lowerings. Checks inside a region leave it among its results.
 
 using Region = std::function<Values(Checks&)>;
+
+/// Whether a while loop in this program looks out for Ctrl-C, which is one more check.
+bool loops_are_watched() { return hlo::Builder::current().calls_kernels(); }
+
+bool calls_function(const Function& function) {
+  return std::ranges::any_of(function.steps, [](const Function::Step& step) {
+    return trace::calls_function(*step.signature);
+  });
+}
+
+bool may_fail(const Function& function) {
+  return function.may_fail() || (loops_are_watched() && calls_function(function));
+}
 
 /// The checks that `region` makes, all passing. It is emitted once more to find them.
 Checks passing_checks(const Region& region) {
@@ -189,14 +206,15 @@ Value unless_failed(Value go_on, const Checks& checks) {
   return go_on;
 }
 
-void pass_on(const Checks& checks) {
-  std::ranges::copy(checks, std::back_inserter(lower::Context::current().checks));
+void pass_on(const Checks& checks, Checks& outer = lower::Context::current().checks) {
+  std::ranges::copy(checks, std::back_inserter(outer));
 }
 
 /// A loop that ends early, as the CPU's would, in the round in which a check fails.
 Values checked_loop(const Values& start, bool may_fail,
                     const std::function<Value(const Values&)>& condition,
-                    const std::function<Values(const Values&, Checks&)>& step) {
+                    const std::function<Values(const Values&, Checks&)>& step,
+                    Checks& outer = lower::Context::current().checks) {
   const Checks passing =
       may_fail ? passing_checks([&](Checks& checks) { return step(start, checks); }) : Checks();
   Values results = hlo::while_loop(
@@ -211,7 +229,7 @@ Values checked_loop(const Values& start, bool may_fail,
         const Values next = step(state, checks);
         return chain(next, run::report_of(checks));
       });
-  pass_on(take_report(passing, results));
+  pass_on(take_report(passing, results), outer);
   return results;
 }
 
@@ -248,12 +266,25 @@ Values lower_scan(const Values& operands, const Values& numbers, int64_t id, int
     return chain(next, {state.back() + 1});
   };
   Values results = checked_loop(
-      start, body.may_fail(), [&](const Values& state) { return state.back() < length; }, step);
+      start, may_fail(body), [&](const Values& state) { return state.back() < length; }, step);
   results.pop_back();
   return results;
 }
 
 Value truth_of(Value array) { return cast(reshape(array, {}), DType::pred); }
+
+/// Enough rounds to hide the cost of a look for Ctrl-C, and few enough to heed it soon.
+int64_t rounds_between_looks(const Function& test, const Function& body) {
+  constexpr int64_t most_bytes = 64 << 20;
+  constexpr int64_t most_rounds = 4096;
+  if (calls_function(test) || calls_function(body)) return 1;
+  int64_t bytes = 0;
+  for (const Function* function : {&test, &body}) {
+    for (const Function::Step& step : function->steps)
+      bytes += std::min(step.signature->bytes_moved, most_bytes);
+  }
+  return std::clamp<int64_t>(most_bytes / (bytes + 1), 1, most_rounds);
+}
 
 // The state ends with the round and the test's answer, so that the test's checks can join it.
 Values lower_while(const Values& operands, const Values& numbers, int64_t test_id, int64_t body_id,
@@ -272,14 +303,25 @@ Values lower_while(const Values& operands, const Values& numbers, int64_t test_i
   Values start = tested(part(operands, 0, carried), hlo::constant(0, DType::s64), first);
   start.back() = unless_failed(start.back(), first);
   pass_on(first);
-  const Values results = checked_loop(
-      start, test.function.may_fail() || body.function.may_fail(),
-      [](const Values& state) { return state.back(); },
-      [&](const Values& state, Checks& checks) {
-        const Value round = state[carried];
-        return tested(emit(body, state, round, checks), round + 1, checks);
-      });
-  return part(results, 0, carried);
+  const bool rounds_may_fail = may_fail(test.function) || may_fail(body.function);
+  const auto goes_on = [&](const Values& state) { return state[carried + 1]; };
+  const auto step = [&](const Values& state, Checks& checks) {
+    const Value round = state[carried];
+    return tested(emit(body, state, round, checks), round + 1, checks);
+  };
+  if (!loops_are_watched())
+    return part(checked_loop(start, rounds_may_fail, goes_on, step), 0, carried);
+
+  // The look stays out of the inner loop, which XLA can then still make one kernel of.
+  const auto stretch = [&](const Values& state, Checks& checks) {
+    const Value end = state[carried] + rounds_between_looks(test.function, body.function);
+    const Values after = checked_loop(
+        part(state, 0, start.size()), rounds_may_fail,
+        [&](const Values& now) { return goes_on(now) & (now[carried] < end); }, step, checks);
+    return chain(after, {run::emit_look(state.back(), goes_on(after), checks)});
+  };
+  return part(checked_loop(chain(start, {run::emit_loop_watch()}), true, goes_on, stretch), 0,
+              carried);
 }
 
 Values lower_cond(Value condition, const Values& operands, const Values& numbers, int64_t true_id,
@@ -291,7 +333,7 @@ Values lower_cond(Value condition, const Values& operands, const Values& numbers
   };
   std::array<Checks, 2> passing;
   for (const size_t i : {0, 1}) {
-    if (branches[i].function.may_fail())
+    if (may_fail(branches[i].function))
       passing[i] = passing_checks([&](Checks& checks) { return emit(i, checks); });
   }
   const auto branch = [&](size_t i) {

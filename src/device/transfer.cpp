@@ -3,13 +3,13 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/_local_scalar_dense_native.h>
 #include <ATen/ops/empty.h>
-
 #include <torch/library.h>
 
 #include "device/factories.h"
 #include "device/record.h"
 #include "device/storage.h"
 #include "run/backend.h"
+#include "run/interruption.h"
 #include "run/runtime.h"
 #include "trace/kernel.h"
 
@@ -19,7 +19,9 @@ namespace {
 /// A CPU tensor with the values of one on the device. Only for reading, and only while this lives.
 struct HostView {
   explicit HostView(const at::Tensor& source)
-      : contents(run::Runtime::of(source.device().index()).read(slot_of(source.storage()))),
+      : contents(run::heeding_ctrl_c([&] {
+          return run::Runtime::of(source.device().index()).read(slot_of(source.storage()));
+        })),
         tensor(trace::host_tensor(contents.storage, source.scalar_type(), source.sizes(),
                                   source.strides(), source.storage_offset())) {
     TORCH_CHECK(

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "pjrt/compile_options.h"
+#include "pjrt/exit.h"
 #include "pjrt/plugin.h"
 
 namespace lazuli::pjrt {
@@ -52,6 +53,22 @@ std::pair<BufferPtr, PJRT_Event*> transfer(const Plugin& plugin, PJRT_Client* cl
   return {std::make_shared<Buffer>(plugin, made.buffer), made.done_with_host_buffer};
 }
 
+/// Waits for the event that `start` makes. A program that has failed before it began tells so
+/// first, and only then gives back what was donated to it. Until then the plugin refuses the buffer
+/// as donated, but a request for an external reference waits.
+template <class Start>
+void await_once_returned(const Plugin& plugin, PJRT_Buffer* buffer, Start start) {
+  try {
+    return await(plugin, start());
+  } catch (const Error&) {
+    release([&] {
+      PJRT_CALL(plugin, PJRT_Buffer_IncreaseExternalReferenceCount, .buffer = buffer);
+      PJRT_CALL(plugin, PJRT_Buffer_DecreaseExternalReferenceCount, .buffer = buffer);
+    });
+  }
+  await(plugin, start());
+}
+
 auto unloaded(const Plugin& plugin, PJRT_LoadedExecutable* loaded) {
   const auto destroy = [&plugin](PJRT_Executable* raw) {
     release([&] { PJRT_CALL(plugin, PJRT_Executable_Destroy, .executable = raw); });
@@ -80,13 +97,18 @@ void Buffer::download(void* destination, size_t bytes) const {
                 .minor_to_major = minor_to_major.data(),
                 .minor_to_major_size = minor_to_major.size()},
       .type = PJRT_Buffer_MemoryLayout_Type_Tiled};
-  await(plugin_, PJRT_CALL(plugin_, PJRT_Buffer_ToHostBuffer, .src = raw_, .host_layout = &layout,
-                           .dst = destination, .dst_size = bytes)
-                     .event);
+  await_once_returned(plugin_, raw_, [&] {
+    return PJRT_CALL(plugin_, PJRT_Buffer_ToHostBuffer, .src = raw_, .host_layout = &layout,
+                     .dst = destination, .dst_size = bytes)
+        .event;
+  });
 }
 
 void* Buffer::address() const {
-  await(plugin_, PJRT_CALL(plugin_, PJRT_Buffer_ReadyEvent, .buffer = raw_).event);
+  await_once_returned(plugin_, raw_, [&] {
+    return PJRT_CALL(plugin_, PJRT_Buffer_ReadyEvent, .buffer = raw_).event;
+  });
+  // No external reference is kept: it would rule out donation, and the CPU plugin moves nothing.
   return PJRT_CALL(plugin_, PJRT_Buffer_OpaqueDeviceMemoryDataPointer, .buffer = raw_)
       .device_memory_ptr;
 }
@@ -122,6 +144,7 @@ std::vector<BufferPtr> Executable::launch(std::span<PJRT_Device* const> devices,
     result_lists[i] = raw_results.data() + i * result_count;
   }
   std::vector<PJRT_Event*> finished(count);
+  auto busy = std::make_shared<Busy>();
   PJRT_CALL(plugin_, PJRT_LoadedExecutable_Execute, .executable = raw_, .options = &options.args,
             .argument_lists = argument_lists.data(), .num_devices = count,
             .num_args = argument_count, .output_lists = result_lists.data(),
@@ -130,7 +153,11 @@ std::vector<BufferPtr> Executable::launch(std::span<PJRT_Device* const> devices,
   std::vector<BufferPtr> results;
   results.reserve(raw_results.size());
   for (PJRT_Buffer* raw : raw_results) results.push_back(std::make_shared<Buffer>(plugin_, raw));
-  on_all_ready(plugin_, finished, std::move(done));
+  on_all_ready(plugin_, finished,
+               [busy = std::move(busy), done = std::move(done)](std::exception_ptr error) mutable {
+                 busy.reset();
+                 done(std::move(error));
+               });
   return results;
 }
 

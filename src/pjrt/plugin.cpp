@@ -5,11 +5,21 @@
 
 #include <atomic>
 #include <mutex>
+#include <tuple>
 
 namespace lazuli::pjrt {
 namespace {
+
 std::atomic<bool> forked = false;
+
+auto owned(const Plugin& plugin, PJRT_Event* event) {
+  const auto destroy = [&plugin](PJRT_Event* raw) {
+    release([&] { PJRT_CALL(plugin, PJRT_Event_Destroy, .event = raw); });
+  };
+  return std::unique_ptr<PJRT_Event, decltype(destroy)>(event, destroy);
 }
+
+}  // namespace
 
 bool in_forked_child() { return forked.load(std::memory_order_relaxed); }
 
@@ -47,14 +57,16 @@ void on_ready(const Plugin& plugin, PJRT_Event* event,
     const Plugin& plugin;
     std::function<void(std::exception_ptr)> done;
   };
-  const auto callback = [](PJRT_Error* error, void* raw) {
+  const auto callback = [](PJRT_Error* error, void* raw) noexcept {
     const std::unique_ptr<Waiter> waiter(static_cast<Waiter*>(raw));
     waiter->done(error == nullptr ? nullptr
                                   : std::make_exception_ptr(waiter->plugin.consume(error)));
   };
+  const auto until_registered = owned(plugin, event);
+  auto waiter = std::make_unique<Waiter>(plugin, std::move(done));
   PJRT_CALL(plugin, PJRT_Event_OnReady, .event = event, .callback = callback,
-            .user_arg = new Waiter{plugin, std::move(done)});
-  release([&] { PJRT_CALL(plugin, PJRT_Event_Destroy, .event = event); });
+            .user_arg = waiter.get());
+  std::ignore = waiter.release();  // the callback's now
 }
 
 void on_all_ready(const Plugin& plugin, std::span<PJRT_Event* const> events,
@@ -87,10 +99,7 @@ PJRT_Program mlir_program(std::string_view stablehlo) {
 
 void await(const Plugin& plugin, PJRT_Event* event) {
   if (event == nullptr) return;
-  const auto destroy = [&](PJRT_Event* raw) {
-    release([&] { PJRT_CALL(plugin, PJRT_Event_Destroy, .event = raw); });
-  };
-  const std::unique_ptr<PJRT_Event, decltype(destroy)> owned(event, destroy);
+  const auto until_ready = owned(plugin, event);
   PJRT_CALL(plugin, PJRT_Event_Await, .event = event);
 }
 

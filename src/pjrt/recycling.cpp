@@ -14,6 +14,8 @@
 #include <span>
 #include <string_view>
 
+#include "pjrt/client.h"
+
 namespace lazuli::pjrt {
 namespace {
 
@@ -38,10 +40,16 @@ class Spares {
     return nullptr;
   }
 
-  void give(void* block, size_t size) {
+  /// This stands in for `free`, which has to work when there is no memory left for the lists.
+  void give(void* block, size_t size) noexcept {
     const std::lock_guard lock(mutex_);
-    by_age_.push_back({block, size});
-    by_size_.emplace(size, std::prev(by_age_.end()));
+    try {
+      std::list<Block> entry{{block, size}};
+      by_size_.emplace(size, entry.begin());
+      by_age_.splice(by_age_.end(), entry);
+    } catch (const std::bad_alloc&) {
+      return std::free(block);
+    }
     bytes_ += size;
     shrink_to(most_bytes_);
   }
@@ -85,7 +93,8 @@ int allocate(void** block, size_t alignment, size_t size) {
 void release(void* block) {
   const size_t size =
       reinterpret_cast<uintptr_t>(block) % page == 0 ? malloc_usable_size(block) : 0;
-  size >= large ? Spares::get().give(block, size) : std::free(block);
+  // A thread that is gone in a forked child may have held the lock.
+  size >= large && !in_forked_child() ? Spares::get().give(block, size) : std::free(block);
 }
 
 // NOLINTBEGIN(performance-no-int-to-ptr): ELF's tables hold addresses as integers

@@ -7,9 +7,11 @@
 #include "device/generator.h"
 #include "device/record.h"
 #include "device/storage.h"
+#include "pjrt/exit.h"
 #include "python/bindings.h"
 #include "run/backend.h"
 #include "run/disk_cache.h"
+#include "run/interruption.h"
 #include "trace/dump.h"
 #include "trace/kernel.h"
 
@@ -48,12 +50,16 @@ std::string stablehlo_of(Tensors tensors) {
                     [](const trace::Graph& graph) { return run::generate(graph).text; });
 }
 
-std::optional<std::string> sync(int index, bool wait, bool identify) {
+void wait(int index) {
+  run::heeding_ctrl_c([&] { run::Runtime::of(index).wait(); });
+}
+
+std::optional<std::string> sync(int index, bool waits, bool identify) {
   static Counter& steps = Counter::named("MarkStep");
   steps.add();
-  run::Runtime& runtime = run::Runtime::of(index);
-  const std::optional<Hash> identity = runtime.sync(identify);
-  if (wait || run::Backend::get().settings.sync_waits) runtime.wait();
+  const std::optional<Hash> identity =
+      run::heeding_ctrl_c([&] { return run::Runtime::of(index).sync(identify); });
+  if (waits || run::Backend::get().settings.sync_waits) wait(index);
   return identity ? std::optional(identity->hex()) : std::nullopt;
 }
 
@@ -63,8 +69,6 @@ std::optional<at::Tensor> latest_result(int index) {
   return device::make_tensor(
       device::make_data(std::move(cell), static_cast<c10::DeviceIndex>(index)));
 }
-
-void wait(int index) { run::Runtime::of(index).wait(); }
 
 size_t device_count() {
   const run::Backend& backend = run::Backend::get();
@@ -86,6 +90,8 @@ std::vector<std::string> lowered_op_names() {
 
 void bind_runtime(py::module_& module) {
   device::register_recorder();
+  // Registered before the package's other exit handlers, so it runs after them.
+  py::module_::import("atexit").attr("register")(py::cpp_function(pjrt::leave_at_once_if_busy));
   const auto without_gil = [&](const char* name, auto function) {
     module.def(name, torch::wrap_pybind_function_no_gil(std::move(function)));
   };

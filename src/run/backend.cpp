@@ -7,9 +7,11 @@
 #include <cstdlib>
 #include <fstream>
 #include <mutex>
+#include <ranges>
 
 #include "base/settings.h"
 #include "kernels/routines.h"
+#include "pjrt/description.h"
 #include "pjrt/ffi.h"
 #include "pjrt/recycling.h"
 #include "run/embedder.h"
@@ -33,6 +35,8 @@ void add_processor(Hash& hash) {
 
 Hash fingerprint_of(const pjrt::Client& client, const std::string& library_path) {
   Hash hash = hash_of(client.platform() + client.version());
+  for (PJRT_Device* device : client.devices() | std::views::take(1))
+    hash.add(pjrt::device_kind(client, device));  // machines that share a cache may differ in it
   struct stat library{};
   stat(library_path.c_str(), &library);
   hash.add(library.st_size);
@@ -115,11 +119,15 @@ const Backend& Backend::get() {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   if (instance == nullptr) {
+    // A typo has to show before the plugin starts, which it can do only once.
+    const bool is_spmd = flag_setting("XLA_USE_SPMD");
+    kernels::available();
     setenv("TF_CPP_MIN_LOG_LEVEL", "3", 0);  // XLA's errors reach us as values; its log is noise
     std::optional<QuickCompilation> quick;
-    if (plugin.options.contains("cpu_device_count")) quick.emplace();
+    const bool flags_are_a_file = !text_setting("XLA_FLAGS").value_or("--").starts_with('-');
+    if (plugin.options.contains("cpu_device_count") && !flags_are_a_file) quick.emplace();
     auto* backend = new Backend(std::move(settings), plugin.library_path, plugin.options);
-    if (flag_setting("XLA_USE_SPMD")) take_all_devices(*backend);
+    if (is_spmd) take_all_devices(*backend);
     instance = backend;
   }
   return *instance;

@@ -2,14 +2,13 @@
 
 #include <unistd.h>
 
-#include <atomic>
 #include <cstdio>
-#include <cstdlib>
 
 #include "base/lru.h"
 #include "base/metrics.h"
 #include "hlo/precision.h"
 #include "pjrt/compile_options.h"
+#include "pjrt/exit.h"
 #include "run/backend.h"
 #include "run/disk_cache.h"
 #include "run/embedder.h"
@@ -77,14 +76,14 @@ std::unique_ptr<pjrt::Executable> load_or_compile(const std::string& text,
   return executable;
 }
 
-std::atomic<int> running = 0;
-
-/// XLA cannot abandon a compilation, and its static destructors would pull the ground from under
-/// one. Handlers run newest first, so this one comes after Python has shut down and before those.
-void leave_at_once_if_compiling(int status, void*) {
-  if (running == 0 || pjrt::in_forked_child()) return;
-  std::fflush(nullptr);
-  _exit(status);
+std::shared_ptr<const Program> build(Source source, const pjrt::Options& flags) {
+  const Clock::time_point start = Clock::now();
+  std::shared_ptr<const Placement>& placement = source.interface.placement;
+  auto executable = load_or_compile(source.text, flags, placement != nullptr);
+  if (placement) placement = std::make_shared<Placement>(placement->settled(*executable));
+  Metric::named("CompileTime").add_span(start);
+  return std::make_shared<const Program>(
+      Program{std::move(source.interface), std::move(executable)});
 }
 
 class StatusLine {
@@ -128,21 +127,13 @@ Compilation find_program(const Hash& key) {
 Compilation start_compilation(const Hash& key, Source source) {
   const std::lock_guard lock(shelf().mutex);
   pjrt::Options flags = with_defaults(shelf().flags, source.text);
-  std::packaged_task<std::shared_ptr<const Program>()> task([source = std::move(source),
-                                                             flags = std::move(flags)]() mutable {
-    struct Running {
-      ~Running() { --running; }
-    } const until_done;
-    const Clock::time_point start = Clock::now();
-    std::shared_ptr<const Placement>& placement = source.interface.placement;
-    auto executable = load_or_compile(std::exchange(source.text, {}), flags, placement != nullptr);
-    if (placement) placement = std::make_shared<Placement>(placement->settled(*executable));
-    Metric::named("CompileTime").add_span(start);
-    return std::make_shared<const Program>(
-        Program{std::move(source.interface), std::move(executable)});
-  });
+  std::packaged_task<std::shared_ptr<const Program>()> task(
+      [source = std::move(source), flags = std::move(flags),
+       busy = std::make_unique<pjrt::Busy>()]() mutable {
+        const auto until_done = std::move(busy);  // the task lives as long as its result
+        return build(std::move(source), flags);
+      });
   Compilation compilation = task.get_future().share();
-  ++running;
   std::thread(std::move(task)).detach();
   if (!shelf().programs) shelf().programs.emplace(Backend::get().settings.programs_in_memory);
   return (*shelf().programs)[shelf().with_flags(key)] = compilation;
@@ -150,12 +141,7 @@ Compilation start_compilation(const Hash& key, Source source) {
 
 void wait_for_compilation(const Compilation& compilation, size_t node_count) {
   StatusLine status(node_count);
-  try {
-    wait_for(compilation, [&] { status.update(); });
-  } catch (...) {
-    on_exit(leave_at_once_if_compiling, nullptr);
-    throw;
-  }
+  wait_for(compilation, [&] { status.update(); });
 }
 
 void set_compile_flags(pjrt::Options flags) {

@@ -114,7 +114,10 @@ std::optional<std::string> load_entry(const Hash& key) {
 
 void store_entry(const Hash& key, std::string_view contents, int64_t capacity) {
   const std::optional<std::string> folder = cache_folder();
-  if (!folder || choice().read_only) return;
+  // Listing the folder after each entry would be quadratic, so trimming leaves some room.
+  const int64_t trimmed_size = capacity - capacity / 16;
+  const std::string bytes = text(header(key, contents), contents);
+  if (!folder || choice().read_only || std::ssize(bytes) > trimmed_size) return;
   std::error_code error;
   if (fs::create_directories(*folder, error)) fs::permissions(*folder, fs::perms::owner_all, error);
   const std::string path = entry_path(*folder, key);
@@ -122,17 +125,15 @@ void store_entry(const Hash& key, std::string_view contents, int64_t capacity) {
   const int descriptor = mkostemp(temporary.data(), O_CLOEXEC);
   if (descriptor < 0) return;
   const File file(fdopen(descriptor, "wb"));
-  const std::string bytes = text(header(key, contents), contents);
   if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
       std::fflush(file.get()) != 0 || std::rename(temporary.c_str(), path.c_str()) != 0) {
     unlink(temporary.c_str());
   }
-  // Listing the folder after each entry would be quadratic, so trimming leaves some room.
   static std::atomic<int64_t> room = 0;
   room -= std::ssize(bytes);
   if (room < 0) {
-    room = capacity / 16;
-    trim(*folder, capacity - capacity / 16);
+    room = capacity - trimmed_size;
+    trim(*folder, trimmed_size);
   }
 }
 

@@ -30,6 +30,19 @@ c10::Storage download_widened(const trace::Cell& cell) {
   return converted(copy, count, narrow, trace::carrier_type(cell.layout->dtype));
 }
 
+pjrt::BufferPtr transfer(c10::Storage contents, const trace::Layout& layout, PJRT_Device* device) {
+  const Backend& backend = Backend::get();
+  const hlo::Type type = resting_type(layout);
+  if (is_narrowed(layout)) {
+    contents =
+        converted(contents, element_count(layout), trace::carrier_type(layout.dtype), type.dtype);
+  }
+  const hlo::Ints sizes = hlo::bounds(type.shape);
+  const pjrt::HostArray array{contents.mutable_data(), type.dtype, sizes};
+  if (!backend.shares_host_memory || layout.bytes == 0) return backend.client.upload(device, array);
+  return backend.client.adopt(device, array, std::make_shared<c10::Storage>(std::move(contents)));
+}
+
 }  // namespace
 
 c10::Storage on_host(trace::Cell& cell) {
@@ -50,22 +63,11 @@ c10::Storage on_host(trace::Cell& cell) {
 }
 
 const pjrt::Buffer& on_device(trace::Cell& cell, PJRT_Device* device) {
-  if (cell.buffer) return *cell.buffer;
-  if (cell.shards) cell.host = assemble(cell);
-  const Backend& backend = Backend::get();
-  const hlo::Type type = resting_type(*cell.layout);
-  if (is_narrowed(*cell.layout)) {
-    cell.host = converted(cell.host, element_count(*cell.layout),
-                          trace::carrier_type(cell.layout->dtype), type.dtype);
-  }
-  const hlo::Ints sizes = hlo::bounds(type.shape);
-  const pjrt::HostArray array{cell.host.mutable_data(), type.dtype, sizes};
-  if (backend.shares_host_memory && cell.layout->bytes > 0) {
-    cell.buffer = backend.client.adopt(device, array, std::make_shared<c10::Storage>(cell.host));
-  } else {
-    cell.buffer = backend.client.upload(device, array);
-  }
-  cell.host = {};  // `on_host` finds the way back
+  if (!cell.buffer)
+    cell.buffer = transfer(cell.shards ? assemble(cell) : cell.host, *cell.layout, device);
+  // A program that fails may take the memory with it, so `on_host` has to ask the buffer again.
+  cell.host = {};
+  cell.one_memory = false;
   return *cell.buffer;
 }
 

@@ -80,13 +80,11 @@ bool has_same_sizes(const trace::Signature& a, const trace::Signature& b) {
 std::string_view advice(const trace::Signature& before, const trace::Signature& now) {
   if (before.op != now.op) {
     return "The program took another path. That is usual once or twice, as when an optimizer makes "
-           "its "
-           "state; if it goes on, replace branches on data with torch.where.";
+           "its state; if it goes on, replace branches on data with torch.where.";
   }
   if (!has_same_sizes(before, now)) {
     return "A shape changed. Pad inputs to a few fixed sizes, drop the last short batch, or "
-           "declare a "
-           "bound with torch_xla.bounded.";
+           "declare a bound with torch_xla.bounded.";
   }
   if (describe(before) != describe(now)) {
     return "A type or a compiled-in argument changed. Keep it fixed, or pass the value as a "

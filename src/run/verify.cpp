@@ -12,6 +12,7 @@
 #include "run/memory.h"
 #include "run/narrowing.h"
 #include "run/reproducer.h"
+#include "run/shards.h"
 #include "trace/dump.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
@@ -174,6 +175,15 @@ bool is_exchange(const Node& node) {
   return !arguments.empty() && arguments[0].name() == "turn";
 }
 
+/// Then each device has values of its own, for which the CPU has no counterpart.
+bool shards_manually(const Node* node) {
+  const std::string& name = node->signature->op->name;
+  return name == "lazuli::own_shard" || name == "lazuli::join_shards" ||
+         std::ranges::any_of(node->inputs, [](const CellPtr& input) {
+           return input->shards && input->shards->is_manual;
+         });
+}
+
 bool has_failed(const Node& node) {
   return std::ranges::any_of(node.results, [](const CellPtr& result) {
     return result && result->state == Cell::State::failed;
@@ -204,6 +214,10 @@ bool Verification::wanted() {
 }
 
 Verification::Verification(const trace::Graph& graph) {
+  if (std::ranges::any_of(graph.nodes, shards_manually)) {
+    TORCH_WARN_ONCE("XLA_VERIFY leaves out the graphs that use manual sharding.");
+    return;
+  }
   std::vector<CellPtr> copies(graph.value_count);
   const auto replace = [&](CellPtr& cell) {
     if (!cell) return;
