@@ -4,6 +4,7 @@ Each wrapper leaves other devices as they were.
 """
 
 import functools
+import operator
 import sys
 from collections import OrderedDict
 from collections.abc import Callable
@@ -203,6 +204,59 @@ def _dlpack_device_of_copy(original: _Function, tensor: torch.Tensor) -> Any:
     return (torch.utils.dlpack.DLDeviceType.kDLCPU, 0) if is_xla else original(tensor)
 
 
+def _is_bounded(value: object) -> bool:
+    node = getattr(value, "node", None)
+    return isinstance(node, torch._C._SymNode) and _XLAC._is_our_symbol(node)  # type: ignore[attr-defined]
+
+
+def _as_integer(name: str, operation: Callable[..., Any]) -> None:
+    """Makes a method of `SymInt` work on a bounded size as it does on its real value."""
+    original = getattr(torch.SymInt, name, None)
+
+    def method(self: torch.SymInt, *others: Any) -> Any:
+        if not _is_bounded(self):
+            return NotImplemented if original is None else original(self, *others)
+        if any(isinstance(other, torch.Tensor) for other in others):
+            return NotImplemented  # the tensor's own method needs no cut
+        return operation(int(self), *others)
+
+    setattr(torch.SymInt, name, method if original is None else functools.wraps(original)(method))
+
+
+def _reflected(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda size, other: operation(other, size)
+
+
+def _get_wrapped_number(placeholder: torch.Tensor) -> Any:
+    if "_wrapped_number" not in placeholder.__dict__:
+        raise AttributeError("_wrapped_number")
+    return placeholder.__dict__["_wrapped_number"]
+
+
+def _set_wrapped_number(placeholder: torch.Tensor, symbol: Any) -> None:
+    """For `tensor / size`, PyTorch makes a tensor of a meaningless number and sets this on it."""
+    if not _is_bounded(symbol):
+        placeholder.__dict__["_wrapped_number"] = symbol
+    elif isinstance(symbol, torch.SymInt) and not torch._C._len_torch_dispatch_stack():
+        _XLAC._wrap_size(placeholder, symbol)
+    else:
+        with torch._C._DisableTorchDispatch():
+            placeholder.fill_(int(symbol))
+
+
+def _patch_symbolic_sizes() -> None:
+    torch.Tensor._wrapped_number = property(_get_wrapped_number, _set_wrapped_number)  # type: ignore[attr-defined]
+    _as_integer("__sym_float__", float)
+    _as_integer("__hash__", hash)
+    _as_integer("__abs__", abs)
+    _as_integer("__format__", format)
+    _as_integer("__reduce_ex__", lambda size, _: (int, (size,)))
+    for name in ("truediv", "pow", "lshift", "rshift", "and", "or", "xor"):
+        operation = getattr(operator, f"__{name}__")
+        _as_integer(f"__{name}__", operation)
+        _as_integer(f"__r{name}__", _reflected(operation))
+
+
 def apply() -> None:
     _wrap("__call__", _compile_without_inductor, torch._TorchCompileInductorWrapper)
     _wrap("_engine_run_backward", _backward_on_this_thread, torch.autograd.graph, torch.autograd)
@@ -223,4 +277,5 @@ def apply() -> None:
     _wrap("__dlpack_device__", _dlpack_device_of_copy, torch.Tensor)
     _wrap("_start_trace", _timeline.join_torch_profiler, torch.autograd.profiler.profile)
     _wrap("__exit__", _timeline.leave_torch_profiler, torch.autograd.profiler.profile)
+    _patch_symbolic_sizes()
     _imports.after_import("torch.utils.checkpoint", _patch_checkpointing)

@@ -8,7 +8,6 @@ import torch
 
 from torch_xla import (
     _XLAC,
-    _bounded,
     _control_flow,
     _frameworks,
     _patches,
@@ -34,7 +33,6 @@ def install() -> None:
     _XLAC._get_xla_sharding_spec = _spmd.sharding_spec
     torch._register_device_module("xla", _torch_module)
     _patches.apply()
-    _bounded.install()
     _control_flow.install()
     _frameworks.install()
     _unsupported.install()
