@@ -1,6 +1,8 @@
 """scan, scan_layers, while_loop, fori_loop and torch.cond."""
 
+import collections
 import copy
+import re
 
 import pytest
 import torch
@@ -171,6 +173,25 @@ def test_scan_layers_trains_like_the_plain_stack():
     same_as_cpu(program, atol=1e-4, rtol=1e-3)
 
 
+class TakesTwo(nn.Linear):
+    def forward(self, x, total):
+        return super().forward(x), total + x.sum()
+
+
+class TakesAPair(TakesTwo):
+    def forward(self, pair):
+        return super().forward(*pair)
+
+
+@pytest.mark.parametrize("kind", [TakesTwo, TakesAPair])
+def test_scan_layers_carries_tuples(kind):
+    def program(device):
+        layers = [kind(2, 2).to(device) for _ in range(3)]
+        return scan_layers(layers, (torch.randn(2).to(device), torch.zeros(()).to(device)))
+
+    same_as_cpu(program)
+
+
 def test_scan_layers_under_autocast():
     layers, x = nn.ModuleList(nn.Linear(4, 4) for _ in range(2)), torch.randn(3, 4).bfloat16()
 
@@ -184,14 +205,15 @@ def test_scan_layers_under_autocast():
     same_as_cpu(program, atol=3e-2, rtol=3e-2)
 
 
-def test_the_program_has_each_product_once_whatever_the_depth():
-    def products(depth):
+def test_the_program_has_the_same_instructions_whatever_the_depth():
+    def instructions(depth):
         layers = [nn.TransformerEncoderLayer(8, 2, 16).to("xla") for _ in range(depth)]
         x = leaf(3, 2, 8, device="xla")
         scan_layers(layers, x).sum().backward()
-        return hlo(x.grad).count("dot_general")
+        return collections.Counter(re.findall(r"stablehlo\.(\w+)", hlo()))
 
-    assert products(2) == products(12) > 0
+    shallow = instructions(2)
+    assert shallow["dot_general"] and instructions(12) == shallow
 
 
 def test_scan_layers_refuses_layers_that_differ():

@@ -1,5 +1,7 @@
 """Running a stack of equal layers as one loop, so that compile time does not grow with depth."""
 
+import contextlib
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -41,18 +43,33 @@ def _check_alike(layers: list[nn.Module]) -> None:
                 )
 
 
+def _arguments(layer: nn.Module, data: Any) -> tuple[Any, ...]:
+    """A tuple is spread over the parameters of `forward`, if that takes so many."""
+    if isinstance(data, tuple):
+        with contextlib.suppress(TypeError):
+            return inspect.signature(layer.forward).bind(*data).args
+    return (data,)
+
+
+def _stack(column: list[torch.Tensor]) -> torch.Tensor:
+    """`torch.stack` would put a reshape for each layer into the program."""
+    if column[0].dim() == 0:
+        return torch.stack(column)
+    return torch.cat(column).reshape(len(column), *column[0].shape)
+
+
 def _as_one_loop(
     first: nn.Module, columns: dict[str, list[torch.Tensor]], data: Any, partition_fn: object
 ) -> Any:
     def step(data: Any, given: dict[str, torch.Tensor]) -> tuple[Any, None]:
         state = given.copy()
-        data = torch.func.functional_call(first, state, (data,))
+        data = torch.func.functional_call(first, state, _arguments(first, data))
         for name, tensor in state.items():
             if tensor is not given[name]:  # the layer has assigned to its buffer
                 given[name].copy_(tensor)
         return data, None
 
-    stacks = {name: torch.stack(column) for name, column in columns.items()}
+    stacks = {name: _stack(column) for name, column in columns.items()}
     before = {name: _XLAC._value_id(stack) for name, stack in stacks.items()}
     length = len(next(iter(columns.values())))
     output, _ = captured_scan(partitioned(step, partition_fn), data, stacks, length)
@@ -73,8 +90,8 @@ def scan_layers(
 ) -> Any:
     """Does `input_data = layer(input_data)` for each layer, with one trace of the first.
 
-    The layers may differ only in the values of their parameters and buffers. The other arguments
-    are those of `scan`.
+    The layers may differ only in the values of their parameters and buffers. A tuple is passed as
+    several arguments where the layers take them. The other arguments are those of `scan`.
     """
     layers = list(layers)
     if not layers:
@@ -84,7 +101,7 @@ def scan_layers(
     def one_by_one() -> Any:
         data = input_data
         for layer in layers:
-            data = partitioned(layer, partition_fn)(data)
+            data = partitioned(layer, partition_fn)(*_arguments(layer, data))
         return data
 
     states = [_tensors_of(layer) for layer in layers]
