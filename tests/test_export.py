@@ -59,6 +59,15 @@ def test_another_process_runs_the_folder_without_the_model(tmp_path):
     run_script(source, tmp_path, XLA_CPU_AS_ACCELERATOR="1")
 
 
+def test_options_that_cannot_be_met_are_refused(tmp_path):
+    program = StableHLOGraphModule.load(VERSION_1)
+    assert program.get_stablehlo_bytecode().decode() == program.get_stablehlo_text()
+    program.save(tmp_path / "a", stablehlo.StableHLOExportOptions(inline_all_constant=False))
+    with pytest.raises(NotImplementedError, match="always has its weights"):
+        program.save(tmp_path / "b", stablehlo.StableHLOExportOptions(save_weights=False))
+    assert [path.name for path in tmp_path.iterdir()] == ["a"]
+
+
 @pytest.mark.parametrize("source", ["version 1", "fresh", "functional"])
 def test_state_random_numbers_checks_and_nesting(source):
     ids = torch.tensor([2, 0])

@@ -1,6 +1,7 @@
 """Turning a `torch.export` program into StableHLO that runs without the model's code."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +18,30 @@ _Path = str | os.PathLike[str]
 
 @dataclass
 class StableHLOExportOptions:
-    """The arguments to trace with, in place of the examples that the program was exported with."""
+    """The arguments to trace with, in place of the examples that the program was exported with.
+
+    The text is always written, with its constants. The last four can only keep their defaults.
+    """
 
     override_tracing_arguments: tuple[Any, ...] | None = None
     override_tracing_kwargs: dict[str, Any] | None = None
+    include_human_readable_text: bool = True
+    inline_all_constant: bool = True
+    save_weights: bool = True
+    export_weights: bool = True
+    custom_ops_allowed_in_graph: Collection[str] = ()
+    export_node_metadata: bool = False
+
+
+def _checked(options: StableHLOExportOptions | None) -> StableHLOExportOptions:
+    options = options or StableHLOExportOptions()
+    if not (options.save_weights and options.export_weights):
+        raise NotImplementedError(
+            "An exported model always has its weights. get_stablehlo_text() gives just the code."
+        )
+    if options.custom_ops_allowed_in_graph or options.export_node_metadata:
+        raise NotImplementedError("Exported StableHLO carries no custom calls or node metadata.")
+    return options
 
 
 def _copy_on(device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
@@ -94,13 +115,11 @@ class StableHLOGraphModule:
         return self._program.text
 
     def get_stablehlo_bytecode(self, method_name: str | None = None) -> bytes:
-        raise NotImplementedError(
-            "Writing MLIR bytecode needs MLIR, which this torch_xla does not link. Use "
-            "get_stablehlo_text(); `stablehlo-translate --serialize` turns that into bytecode."
-        )
+        """The text in UTF-8, which MLIR's parser and PJRT take in place of bytecode."""
+        return self.get_stablehlo_text(method_name).encode()
 
     def save(self, directory_path: _Path, options: StableHLOExportOptions | None = None) -> None:
-        """`options` is accepted for compatibility: all of them have had their effect by now."""
+        _checked(options)
         folder.write(self._program, directory_path)
 
     @classmethod
@@ -117,7 +136,7 @@ def exported_program_to_stablehlo(
         raise TypeError(
             f"Expected what torch.export.export returns, but got a {type(exported_model).__name__}."
         )
-    options = options or StableHLOExportOptions()
+    options = _checked(options)
     args, kwargs = options.override_tracing_arguments, options.override_tracing_kwargs
     examples = None if args is None and kwargs is None else (args or (), kwargs or {})
     try:
