@@ -1,6 +1,7 @@
 """The single-device functions of `torch_xla`."""
 
 import importlib.util
+import sys
 import threading
 
 import numpy as np
@@ -14,6 +15,8 @@ import torch_xla.utils.dlpack as xla_dlpack
 import torch_xla.utils.serialization as xser
 import torch_xla.utils.utils as xu
 from tests.support import executions, run_script, script_result
+from torch_xla.debug import model_comparator
+from torch_xla.distributed.data_parallel import DataParallel
 from torch_xla.experimental.callback import on_ready_event
 from torch_xla.test import test_utils
 
@@ -182,13 +185,67 @@ def test_small_helpers(monkeypatch, capsys):
     assert "Device=xla:0/0 Step=7 Loss=0.50000 Rate=1.00" in capsys.readouterr().out
 
 
+def test_data_says_how_it_is_uploaded():
+    class Halves(xu.DataWrapper):
+        def get_tensors(self):
+            return [torch.ones(1), torch.zeros(1)]
+
+        def from_tensors(self, tensors):
+            return torch.cat(tensors)
+
+    joined = xm.send_cpu_data_to_device({"x": Halves()}, "xla")["x"]
+    assert joined.is_xla and joined.tolist() == [1, 0]
+    arena = xm.ToXlaTensorArena(lambda found: found[::-1], lambda x: isinstance(x, int))
+    assert arena.transform([1, {"a": 2}, "b"]) == [2, {"a": 1}, "b"]
+
+
+def test_data_parallel_on_one_device():
+    def epoch(model, batches, device, context, start):
+        seen = context.getattr_or("seen", lambda: [start])
+        seen += [model(x).device for x in batches]
+        return seen
+
+    parallel = DataParallel(nn.Identity)
+    parallel(epoch, [torch.ones(1)], start=0)
+    assert parallel(epoch, [torch.ones(1)], start=1) == [[0, *torch_xla.devices() * 2]]
+    with pytest.raises(NotImplementedError, match="launch"):
+        DataParallel(nn.Identity, ["xla:0", "xla:1"])
+
+
+def test_two_runs_are_compared():
+    def run(device, last):
+        folder = xu.TmpFolder()
+        model_comparator.configure(folder.name)
+        for values in ([1.0, torch.nan], [[2.0, 3.0, last]]):
+            model_comparator.save("x", torch.tensor(values).to(device), step=1)
+        model_comparator.configure(None)
+        return folder
+
+    folders = run("cpu", 4.0), run("xla", 4.0), run("xla", torch.nan)
+    on_cpu, same, other = (folder.name for folder in folders)
+    assert model_comparator.compare(on_cpu, same) == ""
+    assert model_comparator.compare(on_cpu, other).endswith("x.1:\n[0, 2]: 4.0 against nan\n")
+    del folders
+    with pytest.raises(FileNotFoundError):
+        model_comparator.compare(on_cpu, same)
+
+
+def test_a_test_in_a_process_of_its_own():
+    test_utils.mp_test(torch_xla.device)()
+    with pytest.raises(AssertionError, match="status 3"):
+        test_utils.mp_test(sys.exit)(3)
+
+
 def test_an_unsupported_name_imports_and_raises_when_it_is_used():
-    from torch_xla.experimental.custom_kernel import flash_attention
+    from torch_xla.experimental.custom_kernel import FlashAttention, flash_attention
     from torch_xla.experimental.eager import eager_mode
 
     assert eager_mode is torch_xla.experimental.eager_mode
     with pytest.raises(NotImplementedError, match=r"flash_attention is not supported.*Pallas"):
         flash_attention(1, 2, 3)
+    with pytest.raises(NotImplementedError, match="Pallas"):
+        FlashAttention.apply(1, 2, 3)
+    assert not hasattr(FlashAttention, "apply")
     assert importlib.util.find_spec("torch_xla.no_such_module") is None
 
 

@@ -3,6 +3,7 @@ import torch
 from torch import nn
 
 from tests.support import same_as_cpu, script_result
+from torch_xla.distributed.fsdp import checkpoint_module
 from torch_xla.utils.checkpoint import checkpoint
 
 
@@ -25,6 +26,13 @@ def test_checkpointing_saves_memory_under_the_compiler(tmp_path):
     """
     *_, with_checkpoints, plain = script_result(source, tmp_path, XLA_TIER="compiled")
     assert with_checkpoints < plain / 2
+
+
+def test_a_checkpointed_module_runs_to_its_end_again():
+    outputs, layer = [], nn.Linear(2, 2)
+    layer.register_forward_hook(lambda *_: outputs.append(None))
+    checkpoint_module(nn.Sequential(layer).to("xla"))(torch.ones(2).to("xla")).sum().backward()
+    assert len(outputs) == 2
 
 
 @pytest.mark.parametrize("reentrant", [True, False])

@@ -142,6 +142,16 @@ def test_recurrent_layers_differentiate_twice(kind):
     same_as_cpu(program)
 
 
+def test_packed_sequences():
+    def program(device):
+        layer, x = nn.LSTM(2, 3, bidirectional=True).to(device), leaf(2, 3, 2, device=device)
+        output, state = layer(nn.utils.rnn.pack_padded_sequence(x, [1, 2, 1], enforce_sorted=False))
+        padded, lengths = nn.utils.rnn.pad_packed_sequence(output)
+        return padded, lengths, state, gradients((padded, state), [x, *layer.parameters()])
+
+    same_as_cpu(program, **CLOSE)
+
+
 def test_recurrent_layers_under_transforms():
     def program(device):
         layer = nn.GRU(2, 3).to(device)

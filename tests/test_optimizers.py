@@ -7,7 +7,7 @@ import torch
 
 import torch_xla
 import torch_xla.debug.metrics as met
-from tests.support import compilations
+from tests.support import compilations, same_as_cpu
 
 NAMES = [
     "Adadelta",
@@ -103,3 +103,43 @@ def test_gradient_scaling():
         return seen
 
     torch.testing.assert_close(run("xla"), run("cpu"), equal_nan=True)
+
+
+def fit(device, optimizer_class, **options):
+    x, y = torch.randn(8, 4).to(device), torch.randn(8, 3).to(device)
+    weight = torch.randn(3, 4).to(device).requires_grad_()
+    optimizer = optimizer_class([weight], **options)
+
+    def closure():
+        optimizer.zero_grad()
+        loss = (x @ weight.t() - y).square().mean()
+        loss.backward()
+        return loss
+
+    return [optimizer.step(closure) for _ in range(2)], weight
+
+
+def test_muon():
+    # It orthogonalises in bfloat16.
+    same_as_cpu(lambda device: fit(device, torch.optim.Muon, lr=0.1, ns_steps=1), atol=1e-2, rtol=0)
+
+
+def test_lbfgs():
+    options = {"max_iter": 2, "line_search_fn": "strong_wolfe"}
+    same_as_cpu(lambda device: fit(device, torch.optim.LBFGS, **options), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("padding", [None, 1])
+def test_a_sparse_bag_of_embeddings_has_a_dense_gradient(padding):
+    def trained(device):
+        torch.manual_seed(0)
+        bag = torch.nn.EmbeddingBag(5, 3, sparse=True, padding_idx=padding).to(device)
+        bag(torch.tensor([[0, 1], [4, 0]]).to(device)).square().sum().backward()
+        torch.optim.SGD(bag.parameters(), lr=0.1).step()
+        return bag.weight
+
+    with pytest.warns(UserWarning, match="gradient will be dense"):
+        weight = trained("xla")
+    torch.testing.assert_close(weight.cpu(), trained("cpu"))
+    with pytest.raises(RuntimeError, match="does not support dense gradients"):
+        torch.optim.SparseAdam([weight]).step()

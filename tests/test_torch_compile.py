@@ -10,6 +10,7 @@ import torch_xla
 import torch_xla.debug.metrics as met
 from tests.support import on_host, run_script, same_as_cpu
 from torch_xla.core.dynamo_bridge import extract_compiled_graph
+from torch_xla.experimental.assume_pure import PureModule
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +61,16 @@ def test_training_gives_what_plain_tracing_gives_and_traces_once(backend):
     got = train(lambda model: torch.compile(model, backend=backend, fullgraph=True))
     assert not traced_ops() & {"xla::mm", "xla::embedding", "xla::embedding_dense_backward"}
     torch.testing.assert_close(got, want, atol=1e-4, rtol=1e-4)
+
+
+def test_a_pure_module_is_traced_once():
+    model = nn.Linear(2, 2).to("xla")
+    pure = PureModule(model)
+    for x in torch.randn(2, 3, 2).to("xla"):
+        met.clear_counters()
+        (gradient,) = torch.autograd.grad(pure(x).sum(), model.weight)
+    assert "xla::addmm" not in traced_ops()
+    torch.testing.assert_close(gradient.cpu(), x.cpu().sum(0).expand(2, 2))
 
 
 def test_shapes_that_vary_and_graph_breaks():

@@ -9,7 +9,7 @@ from torch_xla._bounded import bounded, bounded_shapes
 from torch_xla._devices import device, device_count, devices, manual_seed, real_devices
 from torch_xla._launch import launch
 from torch_xla._steps import compile, set_custom_compile_options, step, sync
-from torch_xla.core import xla_model as _xla_model  # noqa: F401 (scripts reach it from here)
+from torch_xla.core import xla_model as xm  # noqa: F401 (scripts reach it from here)
 
 __all__ = [
     "_XLAC",

@@ -12,8 +12,9 @@ from typing import Any, TextIO, TypeVar
 import torch
 from torch.utils._pytree import tree_map_only
 
-from torch_xla import _devices, _exchange, _replicas, _steps
+from torch_xla import _devices, _exchange, _replicas, _shards, _steps
 from torch_xla._group import Groups, group_of, members_of
+from torch_xla._uncompiled import uncompiled
 
 REDUCE_SUM = "sum"
 REDUCE_MUL = "mul"
@@ -83,6 +84,7 @@ def _join(stacked: torch.Tensor, dim: int) -> torch.Tensor:
     return stacked.movedim(0, dim).flatten(dim, dim + 1)
 
 
+@uncompiled
 def all_reduce(
     reduce_type: str,
     inputs: _Value,
@@ -103,6 +105,7 @@ def all_reduce(
     return inputs
 
 
+@uncompiled
 def all_gather(
     value: _Value,
     dim: int = 0,
@@ -123,6 +126,7 @@ def all_gather(
     return result
 
 
+@uncompiled
 def reduce_scatter(
     reduce_type: str,
     input: _Value,
@@ -146,6 +150,7 @@ def reduce_scatter(
     return result
 
 
+@uncompiled
 def all_to_all(
     value: torch.Tensor,
     split_dimension: int,
@@ -161,6 +166,7 @@ def all_to_all(
     return _join(_exchange.transpose(group, parts), concat_dimension)
 
 
+@uncompiled
 def collective_permute(value: torch.Tensor, pairs: Sequence[Sequence[int]]) -> torch.Tensor:
     """Sends along each `[source, target]`. A replica that is no target gets zeros."""
     group = group_of()
@@ -177,6 +183,7 @@ def collective_permute(value: torch.Tensor, pairs: Sequence[Sequence[int]]) -> t
     return rows[0] if any(received) else rows.sum(0).to(value.dtype)
 
 
+@uncompiled
 def collective_broadcast(
     tensors: Sequence[torch.Tensor],
     root_ordinal: int = 0,
@@ -211,6 +218,12 @@ def rendezvous(tag: str, payload: bytes | str = b"", replicas: Sequence[int] = (
     return group_of().gather_bytes(payload.encode() if isinstance(payload, str) else payload)
 
 
+def xla_rendezvous(
+    payload: bytes = b"", ordinals: Sequence[int] | None = None, tag: str | None = None
+) -> list[bytes]:
+    return rendezvous(tag or "", payload, ordinals or ())
+
+
 def mesh_reduce(tag: str, data: Any, reduce_fn: Callable[[list[Any]], _Result]) -> _Result:
     """Applies `reduce_fn` to the list of all replicas' `data`, whose tensors arrive on the CPU."""
     _steps.sync()
@@ -219,8 +232,13 @@ def mesh_reduce(tag: str, data: Any, reduce_fn: Callable[[list[Any]], _Result]) 
 
 
 def _fetch_gradients(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
-    parameters = (parameter for group in optimizer.param_groups for parameter in group["params"])
-    return [parameter.grad.data for parameter in parameters if parameter.grad is not None]
+    """Those that are still to be averaged. accelerate calls this too, even under FSDP."""
+    return [
+        parameter.grad.data
+        for group in optimizer.param_groups
+        for parameter in group["params"]
+        if parameter.grad is not None and not _shards.is_split_among_all(parameter)
+    ]
 
 
 def reduce_gradients(

@@ -5,6 +5,7 @@ from typing import TypeAlias
 import torch
 
 from torch_xla import _XLAC
+from torch_xla._uncompiled import uncompiled
 from torch_xla.experimental import plugins
 
 DeviceLike: TypeAlias = torch.device | str | int | None
@@ -20,19 +21,27 @@ def index_of(device: DeviceLike) -> int:
     return _XLAC._current_device() if named.index is None else named.index
 
 
+def resolved(device: DeviceLike) -> torch.device:
+    return torch.device("xla", index_of(device))
+
+
+@uncompiled
 def device_count() -> int:
     """The number of devices that this process can use."""
     return _XLAC._device_count()
 
 
+@uncompiled
 def device(index: int | None = None) -> torch.device:
     """This thread's default device. Giving an index makes that device the default."""
+    if index is None and _XLAC._is_forked():  # naming the device is no use of it
+        return resolved(None)
     count = device_count()
     if index is not None:
         if not 0 <= index < count:
             raise IndexError(f"There is no device xla:{index}; this process has {count}.")
         _XLAC._set_current_device(index)
-    return torch.device("xla", _XLAC._current_device())
+    return resolved(None)
 
 
 def devices() -> list[torch.device]:

@@ -185,7 +185,9 @@ NAMES = {
         write_to_summary""",
     "tf_saved_model_integration": """
         main make_tf_function save_stablehlo_graph_as_tf save_torch_module_as_tf_saved_model""",
-    "torch_xla": "compile device device_count devices launch manual_seed real_devices step sync",
+    "torch_xla": """
+        compile device device_count devices launch manual_seed real_devices
+        set_custom_compile_options step sync""",
     "utils.buffer_donor_context": "alias_with_buffer_donor_config",
     "utils.checkpoint": """
         checkpoint CheckpointFunction CheckpointStatus get_device_states set_device_states""",

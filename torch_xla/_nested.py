@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Any
 
 import torch
+from torch.nn.utils.rnn import PackedSequence
 
 from torch_xla import _XLAC
 
@@ -137,17 +138,30 @@ def _as_leaf_like(moved: torch.Tensor, original: torch.Tensor) -> torch.Tensor:
     return moved.requires_grad_(original.requires_grad)
 
 
+class DataWrapper:
+    """A subclass says which tensors an upload takes, and what arrives in its place."""
+
+    def get_tensors(self) -> list[torch.Tensor]:
+        raise NotImplementedError(f"{type(self).__name__} does not define get_tensors().")
+
+    def from_tensors(self, tensors: list[torch.Tensor]) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define from_tensors().")
+
+
 def to_device(data: Any, device: torch.device) -> Any:
     """Uploads the CPU tensors. Each becomes a leaf, with the `requires_grad` that it had."""
 
-    def upload(tensor: torch.Tensor) -> torch.Tensor:
-        return _as_leaf_like(tensor.detach().to(device), tensor)
+    def upload(value: Any) -> Any:
+        if isinstance(value, DataWrapper):
+            return value.from_tensors(to_device(value.get_tensors(), device))
+        if isinstance(value, PackedSequence):  # it knows that its batch sizes stay on the host
+            return value.to(device)  # type: ignore[arg-type]
+        return _as_leaf_like(value.detach().to(device), value)
 
     def is_wanted(value: Any) -> bool:
-        return _is_on_host(value) or isinstance(value, torch.nn.utils.rnn.PackedSequence)
+        return _is_on_host(value) or isinstance(value, DataWrapper | PackedSequence)
 
-    # A packed sequence knows that its batch sizes stay on the host.
-    return replace(data, is_wanted, lambda x: upload(x) if _is_on_host(x) else x.to(device))
+    return replace(data, is_wanted, upload)
 
 
 def to_host(data: Any) -> Any:

@@ -12,15 +12,12 @@ from copy import deepcopy
 from typing import Any
 
 import torch
-from torch._C._dynamo import eval_frame
 from torch.utils._pytree import tree_leaves
 
 from torch_xla import _XLAC, _imports, _timeline, _torch_module
+from torch_xla._uncompiled import skip_frames_of
 
 _Function = Callable[..., Any]
-_NOT_COMPILED = eval_frame._FrameExecStrategy(
-    eval_frame._FrameAction.SKIP, eval_frame._FrameAction.DEFAULT
-)
 
 
 def _wrap(name: str, wrapper: _Function, *owners: object) -> None:
@@ -31,8 +28,8 @@ def _wrap(name: str, wrapper: _Function, *owners: object) -> None:
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         return wrapper(original, *args, **kwargs)
 
-    for function in (wrapped, wrapper):  # Dynamo would warn about the calls into our core
-        eval_frame.set_code_exec_strategy(function.__code__, _NOT_COMPILED)
+    for function in (wrapped, wrapper):
+        skip_frames_of(function, and_callees=False)
     for owner in owners:
         setattr(owner, name, wrapped)
 

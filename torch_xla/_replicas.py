@@ -14,6 +14,7 @@ from typing import NamedTuple
 import torch.distributed as dist
 
 from torch_xla import _XLAC
+from torch_xla._uncompiled import uncompiled
 
 STORE_VARIABLE = "XLA_RENDEZVOUS_FILE"
 
@@ -35,6 +36,7 @@ def is_worker() -> bool:
     return bool(os.environ.get("RANK") and os.environ.get("WORLD_SIZE"))
 
 
+@uncompiled
 def place() -> Place:
     if not is_worker():
         return Place()

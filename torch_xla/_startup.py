@@ -9,6 +9,7 @@ import torch
 from torch_xla import (
     _XLAC,
     _control_flow,
+    _dense_gradients,
     _frameworks,
     _patches,
     _spmd,
@@ -34,6 +35,7 @@ def install() -> None:
     torch._register_device_module("xla", _torch_module)
     _patches.apply()
     _control_flow.install()
+    _dense_gradients.install()
     _frameworks.install()
     _unsupported.install()
     atexit.register(_finish_launched_work)

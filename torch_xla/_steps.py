@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from torch_xla import _XLAC
+from torch_xla._uncompiled import uncompiled
 from torch_xla.debug import metrics
 
 _Options = Mapping[str, bool | int | float | str]
@@ -53,6 +54,7 @@ def _append_metrics(path: str) -> None:
             print(report, file=file)
 
 
+@uncompiled
 def _sync(wait: bool = False, identify: bool = False) -> str | None:
     identity = _XLAC._sync(_XLAC._current_device(), wait, identify)
     if _XLAC._narrowing_is_outdated():

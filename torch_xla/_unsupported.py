@@ -31,20 +31,17 @@ _REASONS = {
     "core.xla_model.*_bucketized*": "Use the plain collective, which takes a list of tensors.",
     "core.xla_model.send": _POINT_TO_POINT,
     "core.xla_model.recv": _POINT_TO_POINT,
-    "core.xla_model.do_on_ordinals": "Test xr.global_ordinal(), then call xm.rendezvous.",
-    "core.xla_model.xla_rendezvous": "Use xm.rendezvous.",
-    "core.xla_model.ToXlaTensorArena": "Use xm.send_cpu_data_to_device.",
     "core.functions.*": "Build it from all_reduce and all_gather, which have gradients.",
-    "runtime.get_master_ip": "It would ask a cloud's metadata server. Read MASTER_ADDR.",
     "runtime.runtime_device_attributes": "Use global_runtime_device_attributes.",
-    "experimental.plugins.*": "Plugins are always dynamic, and the one named is found by itself.",
+    "experimental.plugins.*": "The entry point that PJRT_DEVICE names is found by itself.",
     "debug.frame_parser_util.*": "PT_XLA_DEBUG_LEVEL prints the frames itself.",
     "debug.graph_saver.*": "Set XLA_SAVE_TENSORS_FILE, or call xm.get_stablehlo.",
     "debug.metrics_compare_utils.*": "Read the figures with metric_data and counter_value.",
     "debug.metrics_saver.*": "Set XLA_METRICS_FILE, or call metrics_report.",
-    "debug.model_comparator.*": "Run the program on the CPU too, and use torch.testing.",
-    "distributed.data_parallel.*": "Use torch_xla.launch.",
-    "experimental.assume_pure.*": f"{_JAX} torch.compile also spares tracing a function again.",
+    "*.annotate_custom_sharding": "Use mark_sharding_with_gradients, which marks a copy.",
+    "*.auto_policy": "Shardings are not searched for. Mark the parameters.",
+    "distributed.*[lL]inear": "Use nn.Linear as it is.",
+    "experimental.assume_pure.*": _JAX,
     "experimental.custom_kernel.*": _PALLAS,
     "experimental.pallas_kernels.*": _PALLAS,
     "experimental.splash_attention.*": _PALLAS,
@@ -64,35 +61,43 @@ _REASONS = {
 }
 
 
-class Unsupported:
+class _NoSuchMember(NotImplementedError, AttributeError):
+    """Tools that look around with `hasattr` go on."""
+
+
+class _Refusing(type):
+    def __getattr__(cls, name: str) -> NoReturn:
+        raise _NoSuchMember(cls._refusal)
+
+
+class Unsupported(metaclass=_Refusing):
     """The base of the stand-ins, which are classes so that they can also be derived from."""
 
     reason: str
+    _refusal = "This is only a base class."
 
     def __new__(cls, *args: object, **kwargs: object) -> NoReturn:
-        raise NotImplementedError(f"{cls._full_name} is not supported. {cls.reason}")
-
-    _full_name: str
+        raise NotImplementedError(cls._refusal)
 
 
 def _stand_in(module: ModuleType, name: str) -> type[Unsupported]:
     full_name = f"{module.__name__}.{name}"
     key = full_name.removeprefix("torch_xla.")
     reason = next(reason for pattern, reason in _REASONS.items() if fnmatchcase(key, pattern))
-    members = {"__module__": module.__name__, "_full_name": full_name, "reason": reason}
+    refusal = f"{full_name} is not supported. {reason}"
+    members = {"__module__": module.__name__, "_refusal": refusal, "reason": reason}
     return type(name, (Unsupported,), members)
 
 
 def _complete(names: str, module: ModuleType) -> None:
-    """A name that PyTorch/XLA has both in a package and in its module may be in either here."""
-    package = sys.modules.get(module.__name__.rpartition(".")[0])
-    in_package = NAMES.get(
-        module.__name__.removeprefix("torch_xla.").rpartition(".")[0], ""
-    ).split()
+    """A module that has no file here gets its names from its package, as far as that has them."""
+    package = (
+        None if hasattr(module, "__file__") else sys.modules[module.__name__.rpartition(".")[0]]
+    )
     for name in names.split():
         if not hasattr(module, name):
-            found = getattr(package, name, None) if name in in_package else None
-            setattr(module, name, found or _stand_in(module, name))
+            found = getattr(package, name, None)
+            setattr(module, name, found if callable(found) else _stand_in(module, name))
 
 
 def install() -> None:

@@ -1,6 +1,7 @@
 """The runtime: its kind of device, its replicas and its cache."""
 
 import os
+import socket
 
 from torch_xla import _XLAC, _replicas
 from torch_xla._spmd import is_spmd, use_spmd  # noqa: F401
@@ -51,6 +52,11 @@ def local_ordinal() -> int:
 
 def host_index() -> int:
     return plugins._chosen().host_index()
+
+
+def get_master_ip() -> str:
+    """The address at which the replicas meet. No cloud's metadata server is asked."""
+    return socket.gethostbyname(os.environ.get("MASTER_ADDR") or "127.0.0.1")
 
 
 def process_index() -> int:

@@ -19,6 +19,7 @@ import torch_xla.distributed.xla_backend
 import torch_xla.distributed.xla_multiprocessing as xmp
 import torch_xla.runtime as xr
 from tests.scale.support import (
+    clipped_step,
     draw,
     network,
     run_checks,
@@ -53,6 +54,7 @@ def check_ordinals():
         (2, False),
     ]
     assert xm.rendezvous("", b"\0" * rank()) == [b"", b"\0", b"\0\0"]
+    assert xm.do_on_ordinals(lambda x: x.is_cpu, [mine()], [1]) == (True if rank() == 1 else None)
 
 
 def check_a_serial_executor_admits_one_at_a_time():
@@ -130,6 +132,18 @@ def check_functions_keep_gradients_local():
     total, product, gathered = xf.all_reduce("sum", x), xf.all_reduce("mul", x), xf.all_gather(x, 1)
     (total.sin().sum() + product.sum() + gathered.cos().sum()).backward()
     same(x.grad, every.grad[rank()])
+
+
+def check_batch_norm_over_uneven_batches():
+    sizes, whole = [1, 2, 3], (draw(1, 6, 3, 2) + 100).requires_grad_()
+    x = whole.detach().split(sizes)[rank()].to("xla").requires_grad_()
+    norm = xf.SyncBatchNorm(3, momentum=1).to("xla")
+    got, want = norm(x), nn.BatchNorm1d(3)(whole)
+    got.sin().sum().backward()
+    want.sin().sum().backward()
+    for ours, all_rows in ((got, want), (x.grad, whole.grad)):
+        torch.testing.assert_close(ours.cpu(), all_rows.split(sizes)[rank()], atol=1e-4, rtol=0)
+    same([norm.running_var, norm.running_mean], torch.var_mean(whole, (0, 2), correction=0))
 
 
 def check_a_step_with_its_collectives_is_one_program():
@@ -243,17 +257,9 @@ def check_pytorchs_zero():
     same_weights(train(model, batches(), optimizer), train(network()))
 
 
-def clipped_step(model, most):
-    def step(optimizer):
-        nn.utils.clip_grad_norm_(model.parameters(), most)
-        optimizer.step()
-
-    return step
-
-
 def check_zero_clips_and_resumes():
     def make(model):
-        options = {"max_norm": 0.1, "lr": 0.1, "momentum": 0.9}
+        options = {"max_norm": 0.1, "lr": 0.1, "momentum": 0.9, "save_master_weights": True}
         return ZeroRedundancyOptimizer(model.parameters(), torch.optim.SGD, **options)
 
     model, want = network().to("xla"), network()
@@ -278,6 +284,9 @@ def check_fsdp():
     )
     assert isinstance(model[2][0], fsdp.XlaFullyShardedDataParallel)
     assert [len(p) for p in model.parameters()] == [-(-p.numel() // 3) for p in want.parameters()]
+    assert type(model.module.module) is nn.Sequential and model.module[1] is model[1]
+    names = [name for name, _ in model.get_original_names_and_sharded_parameters()]
+    assert names == [name for name, _ in want.named_parameters()]
     train(model, batches(), step=lambda optimizer: (model.clip_grad_norm_(0.1), optimizer.step()))
     state = {"model": model.state_dict(), "shard_metadata": model.get_shard_metadata()}
     xm.save(state, f"fsdp-{rank()}.pth", master_only=False)

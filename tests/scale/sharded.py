@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import warnings
 
 import pytest
 import torch
@@ -14,9 +15,11 @@ import torch_xla.core.xla_model as xm
 import torch_xla.distributed.parallel_loader as pl
 import torch_xla.distributed.spmd as xs
 import torch_xla.runtime as xr
-from tests.scale.support import BATCHES, draw, network, run_checks, same, same_weights, train
+from tests.scale.support import BATCHES, draw, network, run_checks, same, same_weights, sgd, train
 from tests.support import compilations
 from torch_xla.distributed.fsdp import checkpoint_module, wrap
+from torch_xla.distributed.fsdp import utils as fsdp_utils
+from torch_xla.distributed.spmd.debugging import visualize_sharding, visualize_tensor_sharding
 from torch_xla.experimental import distributed_checkpoint as xc
 from torch_xla.experimental.spmd_fully_sharded_data_parallel import SpmdFullyShardedDataParallel
 
@@ -207,6 +210,57 @@ def check_checkpoints_load_on_another_mesh():
     on_cpu = {"model": network().state_dict()}
     dcp.load(on_cpu, checkpoint_id="checkpoints/2", no_dist=True)
     assert not on_cpu["model"]["0.weight"].equal(network()[0].weight)
+
+
+def check_torch_compile_keeps_the_shards():
+    def marking(x):
+        hidden = model[1](model[0](x))
+        xs.mark_sharding(hidden, mesh, ("data", "model"))
+        return model[2](xs.mark_sharding_with_gradients(hidden, mesh, ("data", None)))
+
+    mesh, model = square(), network().to("xla")
+    xs.mark_sharding(model[0].weight, mesh, ("model", None))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Dynamo")
+        compiled = torch.compile(marking, backend="openxla")
+        train(compiled, loader(mesh, "data"), sgd(model.parameters()))
+    same_weights(model, train(network()))
+    assert shapes(model[0].weight) == [(8, 8)] * 4
+
+
+def check_a_barrier_in_the_backward_pass():
+    model, want, (x, _) = network().to("xla"), network(), BATCHES[0]
+    xs.apply_backward_optimization_barrier(model[2])
+    fsdp_utils.apply_xla_patch_to_nn_linear(model, xs.xla_patched_nn_linear_forward)
+    model(marked(x, ("data", None))).sum().backward()
+    want(x).sum().backward()
+    assert "optimization_barrier" in xm.get_stablehlo([model[0].weight.grad])
+    same(model[0].weight.grad, want[0].weight.grad)
+
+
+def check_bounded_sizes_share_one_program():
+    def step(x, weight, limit):
+        loss = (x[x[:, 0] > limit] @ weight).square().mean()
+        return [loss, *torch.autograd.grad(loss, weight)]
+
+    x, weight = draw(0, 8, 4), draw(1, 4, 6).requires_grad_()
+    split = marked(x, ("data", None)), marked(weight.detach(), (None, "model")).requires_grad_()
+    before = compilations()
+    for limit in (-0.5, 0.5):
+        with torch_xla.bounded_shapes():
+            got = step(*split, limit)
+        torch_xla.sync()
+        same(got, step(x, weight, limit))
+    assert compilations() == before + 1
+    same((torch_xla.bounded(x[:5], 0, 8) @ split[1]).sum(0), (x[:5] @ weight).sum(0))
+
+
+def check_a_sharding_is_drawn():
+    x = marked(draw(0, 4, 4), ("model", None))
+    assert visualize_tensor_sharding(x) == "| CPU 0,2 |\n| CPU 1,3 |"
+    assert visualize_sharding("{devices=[2,2]0,1,2,3}") == "| CPU 0 | CPU 1 |\n| CPU 2 | CPU 3 |"
+    assert visualize_sharding("{replicated}") == "| CPU 0,1,2,3 |"
+    assert xs.unwrap_sharded_tensor(xs.wrap_if_sharded(x)) is x is not xs.wrap_if_sharded(x)
 
 
 def check_memory_is_counted_for_one_device():

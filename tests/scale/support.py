@@ -48,7 +48,7 @@ def outcomes(module, folder, launchers=((),), **variables):
 def run_checks(namespace, rank=0):
     """The other end of `outcomes`. Arguments narrow it down to the checks that contain them."""
     results = {}
-    for name, check in namespace.items():
+    for name, check in list(namespace.items()):  # Dynamo adds to it
         if name.startswith("check_") and any(word in name for word in sys.argv[1:] or [""]):
             try:
                 torch_xla.sync(wait=True)
@@ -87,6 +87,14 @@ def train(model, batches=BATCHES, optimizer=None, step=lambda optimizer: optimiz
         if x.is_xla:
             torch_xla.sync()
     return model
+
+
+def clipped_step(model, most):
+    def step(optimizer):
+        nn.utils.clip_grad_norm_(model.parameters(), most)
+        optimizer.step()
+
+    return step
 
 
 def share_of_batches(rank, count):

@@ -4,53 +4,80 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-import torch_xla.distributed.xla_backend  # noqa: F401
+import torch_xla.core.xla_model as xm
+import torch_xla.experimental.pjrt_backend  # noqa: F401
 import torch_xla.runtime as xr
-from tests.scale.support import draw, network, run_checks, same_weights, share_of_batches, train
+from tests.scale.support import (
+    clipped_step,
+    draw,
+    network,
+    run_checks,
+    same_weights,
+    share_of_batches,
+    train,
+)
 
 
 def check_ddp():
-    dist.init_process_group("xla", init_method="xla://")
+    dist.init_process_group("xla", init_method="pjrt://")
     rank = dist.get_rank()
     assert (xr.host_index(), xr.local_ordinal(), xr.world_size()) == (rank, 0, 2)
+    assert xr.get_master_ip() == "127.0.0.1"
     model = nn.parallel.DistributedDataParallel(network(rank).to("xla"))
     same_weights(train(model, share_of_batches(rank, 2)), train(network()))
     dist.destroy_process_group()
 
 
-def check_trainer():
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.network = network()
+
+    def forward(self, x, labels):
+        logits = self.network(x)
+        return {"loss": nn.functional.mse_loss(logits, labels), "logits": logits}
+
+
+DATA = draw(0, 8, 8), draw(1, 8, 4)
+
+
+def rows(x, y):
+    return [{"x": x, "labels": y} for x, y in zip(x, y, strict=True)]
+
+
+def trained_by_trainer(**options):
     from transformers import Trainer, TrainingArguments
 
-    class Model(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.network = network()
-
-        def forward(self, x, labels):
-            logits = self.network(x)
-            return {"loss": nn.functional.mse_loss(logits, labels), "logits": logits}
-
-    def rows(x, y):
-        return [{"x": x, "labels": y} for x, y in zip(x, y, strict=True)]
-
-    x, y, held_out = draw(0, 8, 8), draw(1, 8, 4), (draw(2, 11, 8), draw(3, 11, 4))
     arguments = TrainingArguments(
         "trained",
         per_device_train_batch_size=4,
         per_device_eval_batch_size=2,
         num_train_epochs=3,
         lr_scheduler_type="constant",
-        max_grad_norm=0,
         disable_tqdm=True,
+        **options,
     )
-    model = Model().to("xla")
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
-    trainer = Trainer(model, arguments, train_dataset=rows(x, y), optimizers=(optimizer, None))
+    sgd = torch.optim.SGD, {"lr": 0.1, "momentum": 0.9}
+    trainer = Trainer(Model(), arguments, train_dataset=rows(*DATA), optimizer_cls_and_kwargs=sgd)
     trainer.train()
-    want = train(network(), [(x, y)] * 3)
-    same_weights(model, want)
+    return trainer
+
+
+def check_trainer():
+    trainer, want = trained_by_trainer(max_grad_norm=0), train(network(), [DATA] * 3)
+    same_weights(trainer.model, want)
+    held_out = draw(2, 11, 8), draw(3, 11, 4)
     predictions = trainer.predict(rows(*held_out)).predictions
     torch.testing.assert_close(torch.tensor(predictions), want(held_out[0]))
+
+
+def check_trainer_with_fsdp():
+    trained_by_trainer(max_grad_norm=0.1, fsdp=True, fsdp_config={"xla": True})
+    xm.rendezvous("saved")
+    want = Model()
+    train(want.network, [DATA] * 3, step=clipped_step(want, 0.1))
+    saved = torch.load("trained/checkpoint-3/pytorch_model.bin")
+    torch.testing.assert_close(saved, want.state_dict())
 
 
 if __name__ == "__main__":

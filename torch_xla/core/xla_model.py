@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, TypedDict
 
 import torch
@@ -35,6 +35,7 @@ from torch_xla._collectives import (  # noqa: F401
     reduce_scatter,
     rendezvous,
     set_replication,
+    xla_rendezvous,
     xrt_world_size,
 )
 
@@ -113,9 +114,34 @@ def send_cpu_data_to_device(
     datas: Any, device: _devices.DeviceLike, input_sharding: Any = None
 ) -> Any:
     """Uploads the CPU tensors in nested data. A bare tensor comes back in a list."""
-    uploaded = _nested.to_device(datas, torch.device("xla", _devices.index_of(device)))
+    uploaded = _nested.to_device(datas, _devices.resolved(device))
     _nested.apply_sharding(uploaded, input_sharding)
     return [uploaded] if isinstance(uploaded, torch.Tensor) else uploaded
+
+
+def do_on_ordinals(
+    target: Callable[..., Any], data: Sequence[Any] = (), ordinals: Container[int] = (0,)
+) -> Any:
+    """Calls `target(*data)` on those replicas, with the tensors on the CPU. All wait for them."""
+    is_chosen = get_ordinal() in ordinals
+    data = _maybe_convert_to_cpu(data, convert=is_chosen)
+    result = target(*data) if is_chosen else None
+    rendezvous("do_on_ordinals")
+    return result
+
+
+class ToXlaTensorArena:
+    """Replaces what `select_fn` accepts in nested data, with one call of `convert_fn` on a list."""
+
+    def __init__(
+        self, convert_fn: Callable[[list[Any]], Sequence[Any]], select_fn: Callable[[Any], bool]
+    ) -> None:
+        self._convert, self._select = convert_fn, select_fn
+
+    def transform(self, inputs: Any) -> Any:
+        found = _nested.find(inputs, self._select)
+        made = dict(zip(map(id, found), self._convert(found) if found else (), strict=True))
+        return _nested.replace(inputs, self._select, lambda value: made[id(value)])
 
 
 def get_rng_state(device: _devices.DeviceLike = None) -> int:

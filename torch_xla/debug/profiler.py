@@ -17,6 +17,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 import torch
 
 from torch_xla import _steps, _timeline
+from torch_xla._uncompiled import uncompiled
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -80,6 +81,7 @@ class Trace:
         self._details = {key: str(value) for key, value in kwargs.items()}
         self._open: list[tuple[int, contextlib.ExitStack]] = []
 
+    @uncompiled
     def __enter__(self) -> Self:
         scope = contextlib.ExitStack()
         if torch.autograd.profiler._is_profiler_enabled:
@@ -87,6 +89,7 @@ class Trace:
         self._open.append((time.time_ns(), scope))
         return self
 
+    @uncompiled
     def __exit__(self, *error: object) -> None:
         start, scope = self._open.pop()
         scope.close()
@@ -99,10 +102,12 @@ class Trace:
 class StepTrace(Trace):
     """A `Trace` that is one step, with a sync before and at its end."""
 
+    @uncompiled
     def __enter__(self) -> Self:
         _steps.sync()
         return super().__enter__()
 
+    @uncompiled
     def __exit__(self, *error: object) -> None:
         try:
             if error[0] is None:

@@ -108,10 +108,6 @@ def _stop_reading() -> None:
             feed.thread.join(max(deadline - time.monotonic(), 0))
 
 
-def _resolved(device: _devices.DeviceLike) -> torch.device:
-    return torch.device("xla", _devices.index_of(device))
-
-
 class ParallelLoader:
     """One pass over `cpu_loader`, dealt out to `devices`. An incomplete last round is dropped.
 
@@ -139,7 +135,7 @@ class ParallelLoader:
         self._loader: Any = cpu_loader
         # accelerate's loaders tell the training loop of their end as the last batch is fetched.
         depth = 0 if hasattr(cpu_loader, "end_of_dataloader") else device_prefetch_size
-        self._feed = _Feed(cpu_loader, [_resolved(device) for device in devices], depth)
+        self._feed = _Feed(cpu_loader, [_devices.resolved(device) for device in devices], depth)
         weakref.finalize(self, self._feed.stop)
 
     def per_device_loader(self, device: _devices.DeviceLike) -> "PerDeviceLoader":
@@ -151,7 +147,7 @@ class ParallelLoader:
 
     def next_item(self, device: _devices.DeviceLike) -> Any:
         """The device's next batch, or None after the last. It does not end the step."""
-        batch = self._take(_resolved(device))
+        batch = self._take(_devices.resolved(device))
         return None if batch is _END else batch
 
     def close(self) -> None:
@@ -168,7 +164,7 @@ class PerDeviceLoader:
     """One device's share of a `ParallelLoader`."""
 
     def __init__(self, loader: ParallelLoader, device: _devices.DeviceLike) -> None:
-        self._loader, self._device = loader, _resolved(device)
+        self._loader, self._device = loader, _devices.resolved(device)
         self._batches_given = 0
         if self._device not in loader._feed.queues:
             raise ValueError(f"{self._device} is not among the loader's devices.")

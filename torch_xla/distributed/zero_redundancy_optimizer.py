@@ -11,7 +11,7 @@ from torch_xla import _exchange, _group
 # These tune how XLA's own collectives are laid out and bucketed. Ours are two for each step.
 _TUNING = frozenset(
     {"pin_layout", "lazy_init", "bucket_cap_mb_all_gather", "bucket_cap_mb_reduce_scatter"}
-    | {"coalesce_cc", "higher_cc_precision"}
+    | {"coalesce_cc", "higher_cc_precision", "use_grad_acc_hook", "save_master_weights"}
 )
 
 

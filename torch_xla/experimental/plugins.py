@@ -149,6 +149,20 @@ def register_plugin(name: str, device_plugin: DevicePlugin) -> None:
     _plugins[name.upper()] = device_plugin
 
 
+def default() -> DevicePlugin:
+    """The plugin that `PJRT_DEVICE` names."""
+    return _chosen()
+
+
+def using_dynamic_plugins() -> bool:
+    """Every device is a plugin here, the CPU included."""
+    return True
+
+
+def use_dynamic_plugins() -> None:
+    """Asks for what always holds; see `using_dynamic_plugins`."""
+
+
 def _device_type() -> str:
     return (_XLAC._text_setting("PJRT_DEVICE") or "CPU").upper()
 

@@ -47,9 +47,9 @@ class SpmdFullyShardedDataParallel(_Wrapper):
                 self._split(parameter)
 
     def _split(self, parameter: torch.Tensor) -> None:
-        """By the first dimension that divides evenly, or else by the longest."""
+        """By the longest dimension, with a preference for those that divide evenly."""
         count, sizes = self._mesh.shape()["fsdp"], list(parameter.shape)
-        dim = sizes.index(next((size for size in sizes if size % count == 0), max(sizes)))
+        dim = sizes.index(max(sizes, key=lambda size: (size % count == 0, size)))
         spec = ["fsdp" if i == dim else None for i in range(len(sizes))]
         xs.mark_sharding(parameter, self._mesh, spec)
 

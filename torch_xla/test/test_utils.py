@@ -1,11 +1,27 @@
-"""Progress lines and TensorBoard summaries for training scripts."""
+"""Helpers for training scripts and their tests: progress lines, summaries and isolation."""
 
+import functools
+import multiprocessing
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from torch_xla.core import xla_model
 from torch_xla.debug import metrics
+
+
+def mp_test(func: Callable[..., object]) -> Callable[..., None]:
+    """Runs a test in a forked process, which can use the device only if this one has not."""
+
+    @functools.wraps(func)
+    def isolated(*args: Any, **kwargs: Any) -> None:
+        process = multiprocessing.get_context("fork").Process(target=func, args=args, kwargs=kwargs)
+        process.start()
+        process.join()
+        if process.exitcode != 0:
+            raise AssertionError(f"{func.__name__} ended with the status {process.exitcode}.")
+
+    return isolated
 
 
 def now(format: str = "%H:%M:%S") -> str:

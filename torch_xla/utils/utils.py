@@ -4,14 +4,26 @@ import contextlib
 import functools
 import itertools
 import os
+import shutil
 import socket
 import sys
+import tempfile
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from torch_xla import _XLAC, _nested
+from torch_xla._nested import DataWrapper  # noqa: F401
+
+
+class TmpFolder:
+    """`name` is a new folder, which is removed with this object."""
+
+    def __init__(self) -> None:
+        self.name = tempfile.mkdtemp()
+        weakref.finalize(self, shutil.rmtree, self.name, ignore_errors=True)
 
 
 class SampleGenerator:

@@ -1,9 +1,26 @@
 import glob
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 
 from torch_xla import _exchange
-from torch_xla.distributed.fsdp._module import INNER_NAME, METADATA_VERSION
+from torch_xla.distributed.fsdp._module import METADATA_VERSION, original_name
+
+
+def consolidate_sharded_state_dicts(
+    state_dict_list: Sequence[Mapping[str, torch.Tensor]], shard_metadata: Mapping[str, Any]
+) -> dict[str, torch.Tensor]:
+    """Joins the replicas' `state_dict()`, in the order of their ranks."""
+    if len(state_dict_list) != (count := shard_metadata["world_size"]):
+        raise ValueError(f"Expected the states of {count} replicas, not {len(state_dict_list)}.")
+    state = {}
+    for name, value in state_dict_list[0].items():
+        if name in shard_metadata["shapes"]:
+            rows = torch.stack([own[name] for own in state_dict_list])
+            value = _exchange.from_rows(rows, shard_metadata["shapes"][name])
+        state[original_name(name)] = value
+    return state
 
 
 def consolidate_sharded_model_checkpoints(
@@ -28,12 +45,7 @@ def consolidate_sharded_model_checkpoints(
     metadata, ranks = files[0]["shard_metadata"], [file["shard_metadata"]["rank"] for file in files]
     if ranks != list(range(metadata["world_size"])):
         raise ValueError(f"{pattern} has the ranks {ranks} of {metadata['world_size']} replicas.")
-    state = {}
-    for name, value in files[0]["model"].items():
-        if name in metadata["shapes"]:
-            rows = torch.stack([file["model"][name] for file in files])
-            value = _exchange.from_rows(rows, metadata["shapes"][name])
-        state[name.replace(INNER_NAME + ".", "")] = value
+    state = consolidate_sharded_state_dicts([file["model"] for file in files], metadata)
     if save_model:
         torch.save({"model": state}, save_path)
     return state, save_path if save_model else ""

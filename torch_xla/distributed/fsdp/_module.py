@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from torch_xla import _XLAC, _exchange, _group
+from torch_xla import _XLAC, _exchange, _group, _replicas, _shards
 from torch_xla.distributed.fsdp.wrap import _wrap_children, _Wrapper
 
-INNER_NAME = "_fsdp_wrapped_module"
+_INNER_NAME = "_fsdp_wrapped_module"
 METADATA_VERSION = 1
 
 _Place = tuple[nn.Module, str]
@@ -21,8 +21,14 @@ _TUNING = frozenset(
     | {"optimization_barrier_in_forward", "optimization_barrier_in_backward"}
     | {"shard_param_on_dim_0", "pin_layout_in_collective_ops", "coalesce_all_gather_ops"}
     | {"reduce_scatter_bucket_size_mb", "sharding_rank", "sharding_world_size"}
-    | {"fp32_reduce_scatter"}
+    | {"fp32_reduce_scatter", "sync_on_finalization"}
+    | {"_shard_size_multiple", "_use_xla_patched_linear"}
 )
+
+
+def original_name(name: str) -> str:
+    """What a parameter or buffer is called without the wrappers."""
+    return name.replace(f"{_INNER_NAME}.", "")
 
 
 def parameter_places(module: nn.Module) -> list[_Place]:
@@ -77,11 +83,27 @@ def _unchanged(tensor: torch.Tensor, version: int) -> torch.Tensor:
     return tensor
 
 
+class _Inner:
+    """PyTorch/XLA has a second wrapper inside the first, so programs write `.module.module`."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = module
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.module(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "module"), name)
+
+    def __getitem__(self, key: int) -> Any:
+        return self.module[key]  # type: ignore[index]
+
+
 class XlaFullyShardedDataParallel(_Wrapper):
     """Keeps one flat shard of each parameter, and gathers them for the time of `forward`.
 
-    The backward pass averages the gradients and leaves each replica its shard of them, so use
-    `optimizer.step()`, not `xm.optimizer_step`. All replicas have to start from the same weights.
+    The backward pass averages the gradients and leaves each replica its shard of them, so
+    `optimizer.step()` is enough. All replicas have to start from the same weights.
     """
 
     def __init__(
@@ -120,15 +142,22 @@ class XlaFullyShardedDataParallel(_Wrapper):
             if param_init_fn is None:
                 raise ValueError("A module on the meta device needs a param_init_fn.")
             param_init_fn(module)
-        self.add_module(INNER_NAME, module.to("xla"))
+        self.add_module(_INNER_NAME, module.to("xla"))
         for parameter in self._shards():
             if _full_shape(parameter) is None:  # or it is tied to one that has been sharded
                 parameter._fsdp_full_shape = tuple(parameter.shape)  # type: ignore[attr-defined]
+                parameter._is_sharded = True  # type: ignore[attr-defined]  # Lightning looks for it
                 rows = _exchange.as_rows(parameter.detach(), self.world_size)
                 parameter.data, parameter.grad = rows[self.rank].clone(), None
+                if 1 < self.world_size == _replicas.place().size:
+                    _shards.mark_split_among_all(parameter)
         if (dtype := buffer_dtype or compute_dtype) is not None:
             for buffer in filter(torch.is_floating_point, module.buffers()):
                 buffer.data = buffer.to(dtype)
+
+    @property
+    def module(self) -> Any:
+        return _Inner(self._wrapped)
 
     def _shards(self) -> list[torch.Tensor]:
         return [getattr(owner, name) for owner, name in self._places]
@@ -157,19 +186,21 @@ class XlaFullyShardedDataParallel(_Wrapper):
             if self.reshard_after_forward and self.world_size > 1 and torch.is_grad_enabled():
                 scope.enter_context(_gather_again_when_needed(whole, gather))
             scope.enter_context(substituted(self._places, whole))
-            return self.module(*args, **kwargs)
+            return self._wrapped(*args, **kwargs)
 
-    @torch.no_grad()
     def clip_grad_norm_(
         self, max_norm: float, norm_type: float = 2.0, groups: _group.Groups = None
     ) -> torch.Tensor:
         """Clips the joint norm of all replicas' shards of the gradients, and returns it."""
-        gradients = [shard.grad for shard in self.parameters() if shard.grad is not None]
-        own = torch.nn.utils.get_total_norm(gradients, norm_type)
         replicas = _group.group_of(groups) if groups else self._replicas
-        norm: torch.Tensor = torch.linalg.vector_norm(replicas.gather(own), norm_type)
-        torch.nn.utils.clip_grads_with_norm_(self.parameters(), max_norm, norm)
-        return norm
+        return _shards.clip_joint_norm(replicas, list(self.parameters()), max_norm, norm_type)
+
+    def no_sync(self) -> contextlib.AbstractContextManager[None]:
+        """Gradients are exchanged inside it too. They add up in the shards, to the same sum."""
+        return contextlib.nullcontext()
+
+    def get_original_names_and_sharded_parameters(self) -> list[tuple[str, nn.Parameter]]:
+        return [(original_name(name), shard) for name, shard in self.named_parameters()]
 
     def get_shard_metadata(self) -> dict[str, Any]:
         """What `consolidate_sharded_model_checkpoints` needs beside the `state_dict()`."""

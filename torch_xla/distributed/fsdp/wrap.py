@@ -9,11 +9,19 @@ from typing import Any
 
 from torch import nn
 
+from torch_xla import _frameworks
+
 _Classes = Collection[type[nn.Module]]
 
 
 def always_wrap_policy(*args: object, **kwargs: object) -> bool:
     return True
+
+
+def lambda_auto_wrap_policy(
+    module: nn.Module, recurse: bool, unwrapped_params: int, lambda_fn: Callable[[nn.Module], bool]
+) -> bool:
+    return recurse or lambda_fn(module)
 
 
 def transformer_auto_wrap_policy(
@@ -60,9 +68,17 @@ def _wrap_children(
 class _Wrapper(nn.Module):
     """What both kinds of FSDP share: they stand in for the module inside."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        _frameworks.adapt_to_fsdp()
+
     @property
-    def module(self) -> nn.Module:
+    def _wrapped(self) -> nn.Module:
         return next(self.children())
+
+    @property
+    def module(self) -> Any:
+        return self._wrapped
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -70,7 +86,7 @@ class _Wrapper(nn.Module):
         except AttributeError:
             if not self.__dict__.get("_modules"):
                 raise
-            return getattr(self.module, name)
+            return getattr(self._wrapped, name)
 
     def __getitem__(self, key: int) -> Any:
-        return self.module[key]  # type: ignore[index]
+        return self._wrapped[key]  # type: ignore[index]

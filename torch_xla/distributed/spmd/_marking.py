@@ -6,8 +6,9 @@ from typing import Any
 import torch
 
 from torch_xla import _XLAC, _spmd
+from torch_xla._uncompiled import uncompiled
 from torch_xla.distributed.spmd._mesh import Mesh, PartitionSpec, or_global
-from torch_xla.distributed.spmd._tensor import XLAShardedTensor
+from torch_xla.distributed.spmd._tensor import XLAShardedTensor, unwrap_sharded_tensor
 
 _Axes = list[list[int]]
 
@@ -40,6 +41,7 @@ def _mark(tensor: torch.Tensor, mesh: Mesh, axes: _Axes) -> None:
     part.copy_(marked.copy_(part))
 
 
+@uncompiled
 def mark_sharding(t: torch.Tensor, mesh: Mesh, partition_spec: PartitionSpec) -> XLAShardedTensor:
     """Splits `t` over the devices, in place, and keeps it so through later writes.
 
@@ -64,6 +66,7 @@ class _MarkedCopy(torch.autograd.Function):
         return _MarkedCopy.apply(gradient, *ctx.sharding), None, None
 
 
+@uncompiled
 def mark_sharding_with_gradients(
     t: torch.Tensor, mesh: Mesh, partition_spec: PartitionSpec
 ) -> torch.Tensor:
@@ -73,12 +76,19 @@ def mark_sharding_with_gradients(
     return copy
 
 
+class MarkShardingFunction:
+    """The older spelling of `mark_sharding_with_gradients`."""
+
+    apply = staticmethod(mark_sharding_with_gradients)
+
+
+@uncompiled
 def clear_sharding(t: torch.Tensor) -> torch.Tensor:
     """Gives each device all of `t` again."""
     if t.device.type == "xla" and _spmd.is_partitioned() and _XLAC._covers_storage(t):
         _XLAC._mark_sharding(t, [], [], [[]] * t.dim())
         _XLAC._unmark_sharding(t)
-    return t.global_tensor if isinstance(t, XLAShardedTensor) else t
+    return unwrap_sharded_tensor(t)
 
 
 @dataclasses.dataclass
@@ -133,6 +143,7 @@ def _counts(mesh: Mesh, axes: _Axes) -> list[int]:
     return [math.prod(mesh.mesh_shape[axis] for axis in entry) for entry in axes]
 
 
+@uncompiled
 def enable_manual_sharding(
     t: torch.Tensor, partition_spec: PartitionSpec, *, mesh: Mesh | None = None
 ) -> XLAShardedTensor:
@@ -145,6 +156,7 @@ def enable_manual_sharding(
     return XLAShardedTensor(_Reinterpret.apply(t, mesh, axes, True))
 
 
+@uncompiled
 def disable_manual_sharding(
     t: torch.Tensor,
     partition_spec: PartitionSpec,

@@ -3,11 +3,11 @@ import enum
 import math
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import Self
+from typing import Any, Self
 
 import torch
 
-from torch_xla import _XLAC, _spmd, runtime
+from torch_xla import _XLAC, _nested, _spmd, runtime
 
 
 class ShardingType(enum.IntEnum):
@@ -44,7 +44,7 @@ class XLAShardedTensor(torch.Tensor):
         if elem.device.type != "xla":
             raise ValueError(f"Expected an xla tensor, but got one on {elem.device}.")
         alias = elem.as_subclass(cls)
-        alias.__dict__["_source"] = elem.global_tensor if isinstance(elem, cls) else elem
+        alias.__dict__["_source"] = unwrap_sharded_tensor(elem)
         return alias
 
     @property
@@ -107,3 +107,14 @@ class XLAShardedTensor(torch.Tensor):
         if not spec.startswith("{devices"):
             return ShardingType.REPLICATED if spec else ShardingType.UNKNOWN
         return ShardingType.PARTIAL if "replicate" in spec else ShardingType.TILED
+
+
+def unwrap_sharded_tensor(t: torch.Tensor) -> torch.Tensor:
+    return t.global_tensor if isinstance(t, XLAShardedTensor) else t
+
+
+def wrap_if_sharded(x: Any) -> Any:
+    """An `XLAShardedTensor` of an xla tensor that has a sharding. Anything else as it is."""
+    if isinstance(x, XLAShardedTensor) or not _nested.is_on_xla(x) or not _spmd.sharding_spec(x):
+        return x
+    return XLAShardedTensor(x)
