@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from torch_xla._version import __version__  # isort: skip (it checks PyTorch's version first)
+from torch_xla._version import __version__  # isort: skip (its checks come first)
 from torch_xla import _XLAC, _startup, experimental, runtime
 from torch_xla._bounded import bounded, bounded_shapes
 from torch_xla._devices import device, device_count, devices, manual_seed, real_devices
