@@ -2,6 +2,7 @@
 
 import json
 import random
+import runpy
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from tests.support import on_host, run_script
+from tests.support import ROOT, on_host, run_script
 from torch_xla import stablehlo
 from torch_xla._export import folder as files
 from torch_xla.stablehlo import StableHLOGraphModule
@@ -57,6 +58,16 @@ def test_another_process_runs_the_folder_without_the_model(tmp_path):
         torch.testing.assert_close(got.cpu(), expected, rtol=1e-4, atol=1e-4)
     """
     run_script(source, tmp_path, XLA_CPU_AS_ACCELERATOR="1")
+
+
+def test_the_example(tmp_path, monkeypatch, capsys):
+    def scores(action):
+        monkeypatch.setattr("sys.argv", ["", action, str(tmp_path / "exported")])
+        runpy.run_path(str(ROOT / "examples/export_model.py"))
+        return [float(word) for word in capsys.readouterr().out.split()]
+
+    saved = scores("save")
+    assert len(saved) == 6 and scores("run") == pytest.approx(saved, abs=1e-5)
 
 
 def test_options_that_cannot_be_met_are_refused(tmp_path):

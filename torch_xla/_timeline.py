@@ -10,7 +10,6 @@ _ACTIVITIES = {
     "LazyTracing": "tracing",
     "CompileTime": "compiling",
     "ExecuteTime": "running",
-    "ExecuteReplicatedTime": "running",
     "InterpretTime": "interpreting",
     "TransferToDeviceTime": "transfer to device",
     "TransferFromDeviceTime": "transfer from device",

@@ -7,13 +7,7 @@ from torch_xla import _XLAC
 
 _Data: TypeAlias = tuple[int, float, tuple[tuple[float, float], ...]]
 
-_SHORT_METRICS = (
-    "CompileTime",
-    "ExecuteTime",
-    "ExecuteReplicatedTime",
-    "TransferToDeviceTime",
-    "TransferFromDeviceTime",
-)
+_SHORT_METRICS = ("CompileTime", "ExecuteTime", "TransferToDeviceTime", "TransferFromDeviceTime")
 _PERCENTILES = (1, 5, 10, 20, 50, 80, 90, 95, 99)
 
 
