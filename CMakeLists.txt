@@ -83,8 +83,21 @@ target_link_libraries(_XLAC PRIVATE
   compiler kernels ${INSTRUCTION_SETS} ops device c10 torch_cpu torch_python ${CMAKE_DL_LIBS})
 set_target_properties(_XLAC PROPERTIES SKIP_BUILD_RPATH ON)
 
+set(SANITIZE "" CACHE STRING "What to give to -fsanitize=. The module then stays in the build folder.")
 if(SKBUILD)
   install(TARGETS _XLAC DESTINATION torch_xla)
+elseif(SANITIZE)
+  foreach(target compiler kernels ${INSTRUCTION_SETS} ops device _XLAC)
+    # The last -O counts. Only the kernels would be too slow without optimisation.
+    target_compile_options(${target} PRIVATE -fsanitize=${SANITIZE} -fno-sanitize-recover=all -g1
+      $<IF:$<IN_LIST:${target},kernels$<SEMICOLON>avx2$<SEMICOLON>avx512f>,-O1,-O0>)
+    target_compile_definitions(${target} PRIVATE _GLIBCXX_ASSERTIONS)
+  endforeach()
+  target_link_options(_XLAC PRIVATE -fsanitize=${SANITIZE})
+  find_program(MOLD mold)
+  if(MOLD)
+    target_link_options(_XLAC PRIVATE -fuse-ld=mold)
+  endif()
 else()
   set_target_properties(_XLAC PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/torch_xla)
 endif()

@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build/release
+SANITIZE :=
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 # Lets ccache, if there is one, serve every clone and the wheel.
@@ -9,7 +10,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 
-.PHONY: demo test lint format bench sweep fuzz tpu build wheel clean
+.PHONY: demo test lint format bench sweep fuzz soak asan tsan tpu build wheel clean
 
 demo: build
 	$(BIN)/python examples/train_gpt.py
@@ -32,11 +33,20 @@ sweep: build $(VENV)/.test
 fuzz: build $(VENV)/.test
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
+soak: build
+	$(BIN)/python -m tests.soak $(ARGS)
+
+asan: SANITIZE := address,undefined
+tsan: SANITIZE := thread
+asan tsan: $(VENV)/.test
+	$(MAKE) build BUILD=build/$@ SANITIZE=$(SANITIZE)
+	$(BIN)/python tools/sanitizers/run.py $@ $(ARGS)
+
 tpu: build $(VENV)/.tpu
 	$(BIN)/python tools/compile_for_tpu.py
 
 build: $(VENV)/.build
-	$(BIN)/cmake -S . -B $(BUILD) -G Ninja -DPython_EXECUTABLE=$(abspath $(BIN))/python --log-level=WARNING
+	$(BIN)/cmake -S . -B $(BUILD) -G Ninja -DPython_EXECUTABLE=$(abspath $(BIN))/python -DSANITIZE=$(SANITIZE) --log-level=WARNING
 	$(BIN)/cmake --build $(BUILD) --parallel $$(nproc)
 
 wheel: $(VENV)/.build

@@ -1,7 +1,5 @@
 """torch_xla.stablehlo, and the reader of its folders."""
 
-import json
-import random
 import runpy
 import shutil
 from pathlib import Path
@@ -11,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from tests.fuzz import readers
 from tests.support import ROOT, on_host, run_script
 from torch_xla import stablehlo
-from torch_xla._export import folder as files
 from torch_xla.stablehlo import StableHLOGraphModule
 
 # What `Small` was saved as by version 1 of the format. It has to load for ever.
@@ -160,59 +158,6 @@ def test_a_newer_or_absent_folder_is_refused_by_name(saved):
         StableHLOGraphModule.load(saved / "elsewhere")
 
 
-def damaged(contents, chance):
-    at = chance.randrange(len(contents) - 1)
-    return chance.choice(
-        [
-            contents[:at],
-            contents[:at] + bytes([contents[at] ^ 1 << chance.randrange(8)]) + contents[at + 1 :],
-            contents[:at] + chance.randbytes(3) + contents[at:],
-            b"[" * 100_000,
-        ]
-    )
-
-
-def test_any_damage_is_refused_by_name(saved):
-    chance, paths = random.Random(0), sorted(saved.iterdir())
-    for _ in range(400):
-        path = chance.choice(paths)
-        contents = path.read_bytes()
-        path.unlink()
-        if chance.random() < 0.95:
-            path.write_bytes(damaged(contents, chance))
-        with pytest.raises(ValueError, match=rf"my model' (has version|is damaged: .*{path.name})"):
-            StableHLOGraphModule.load(saved)
-        path.write_bytes(contents)
-
-
-def edited(value, chance):
-    if isinstance(value, dict | list) and value and chance.random() < 0.85:
-        value = value.copy()
-        key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
-        if chance.random() < 0.2:
-            del value[key]
-        else:
-            value[key] = edited(value[key], chance)
-        return value
-    return chance.choice([None, True, -1, 0, 1, 2**70, 0.5, "x", [], [0], [[]], {}, {"tensor": 0}])
-
-
-def test_nonsense_with_right_checksums_is_refused_or_harmless(saved):
-    chance, outcomes = random.Random(0), set()
-    for _ in range(300):
-        path = saved / chance.choice([files.MANIFEST] * 4 + [files.WEIGHTS])
-        contents = path.read_bytes()
-        if path.name == files.MANIFEST:
-            path.write_text(json.dumps(edited(json.loads(contents), chance)))
-        else:
-            path.write_bytes(damaged(contents, chance))
-        files.write_sums(saved)
-        try:
-            program = StableHLOGraphModule.load(saved)
-            on_host(program(torch.tensor([0, 1]), scale=2))
-            outcomes.add("ran")
-        except (ValueError, TypeError) as error:
-            assert "exported" in str(error)
-            outcomes.add("refused")
-        path.write_bytes(contents)
-    assert outcomes == {"ran", "refused"}
+@pytest.mark.parametrize("seed", range(8))
+def test_damage_is_refused_by_name_and_nonsense_is_harmless(seed):
+    readers.try_export(seed)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fuzz.campaign import shrink
+from tests.fuzz.campaign import differences_at_once, shrink
 from tests.fuzz.machine import check, difference
 from tests.fuzz.vetting import vetted
 from tests.fuzz.writer import generate
@@ -14,13 +14,19 @@ def test_compiled_programs_agree_with_the_cpu(seed):
     assert difference(generate(seed)) is None
 
 
-def test_programs_agree_with_the_cpu_in_the_other_tiers(tmp_path):
+def test_programs_in_threads_at_once_agree_with_the_cpu():
+    assert not differences_at_once([20, 20, 21])
+
+
+def test_the_other_tiers_and_the_readers_give_no_findings(tmp_path):
     source = """
         import sys
         from tests.fuzz.__main__ import main
         failed = main(['--only', 'interpreted', '--seed', '100', '--count', '60'])
         failed += main(['--only', 'auto', '--seed', '200', '--count', '6'])
         failed += main(['--only', 'accelerator', '--seed', '300', '--count', '2'])
+        failed += main(['--only', 'cache', '--seed', '400', '--count', '2'])
+        failed += main(['--only', 'settings', '--seed', '500', '--count', '8'])
         print('findings:', failed)
     """
     output = run_script(source, tmp_path).stdout

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.fuzz import campaign
+from tests.fuzz import campaign, readers
 from tests.fuzz.isolation import Child
 
 
@@ -23,12 +23,25 @@ def _programs(tier, share, trial=campaign.try_program):
     return Target("programs", share, trial, campaign.TIERS[tier])
 
 
+def _inputs(function, settings, needs_new_process=False):
+    def trial(child, seed):
+        if needs_new_process:
+            child.stop()
+        return child.call(function, seed)
+
+    return Target("trials of readers", 0.6, trial, settings)
+
+
 TARGETS = {
     "compiled": _programs("compiled", 8),
     "auto": _programs("auto", 4),
     "interpreted": _programs("interpreted", 3),
     "accelerator": _programs("accelerator", 2),
     "chains": _programs("compiled", 1, campaign.try_chain),
+    "threads": _programs("auto", 1, campaign.try_threads),
+    "cache": _inputs(readers.try_cache, readers.CACHE_SETTINGS),
+    "export": _inputs(readers.try_export, {}),
+    "settings": _inputs(readers.try_settings, {}, needs_new_process=True),
 }
 _TRIALS_IN_A_PROCESS = 200
 
@@ -41,9 +54,8 @@ def main(arguments=None):
     parser.add_argument("--count", type=int, help="stop after so many trials")
     options = parser.parse_args(arguments)
     print(f"From seed {options.seed}", flush=True)
-    children = {
-        name: Child(XLA_PERSISTENT_CACHE_MB="0", **TARGETS[name].settings) for name in options.only
-    }
+    no_cache = {"XLA_PERSISTENT_CACHE_MB": "0"}
+    children = {name: Child(**no_cache | TARGETS[name].settings) for name in options.only}
     spent, trials, findings = dict.fromkeys(children, 0.0), collections.Counter(), 0
     try:
         while sum(spent.values()) < 60 * options.minutes and trials.total() != options.count:

@@ -1,6 +1,7 @@
 """Tries programs under one group of settings, and shrinks each that differs into a test."""
 
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.fuzz import chains
 from tests.fuzz.isolation import Child
@@ -53,6 +54,17 @@ def try_program(child, seed):
         return f"# Seed {seed} gave no program: {program}"
     found = child.call(difference, program)
     return found and _as_test(seed, program, child.settings, found)
+
+
+def differences_at_once(seeds):
+    programs = [generate(seed) for seed in seeds]
+    with ThreadPoolExecutor(len(programs)) as pool:
+        return "\n".join(filter(None, pool.map(difference, programs)))
+
+
+def try_threads(child, seed):
+    """Two of them run the same program, and so share its signatures and compilations."""
+    return child.call(differences_at_once, [seed, seed, ~seed])
 
 
 def try_chain(child, seed):
