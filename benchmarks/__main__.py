@@ -1,36 +1,19 @@
 """Times every workload under each runner, in turns, and prints a table and draws a chart."""
 
 import argparse
-import json
 import math
 import os
 import statistics
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from matplotlib import pyplot
 from tqdm import tqdm
 
+from benchmarks.measure import Figures, in_new_process
 from benchmarks.workloads import WORKLOADS
 
-Figures = dict[str, float]
 Results = dict[str, dict[str, Figures]]  # by workload, then by runner
-
-
-def measure(python: str, runner: str, workload: str) -> Figures:
-    """In a folder that holds only the benchmarks, so that another interpreter finds its own
-    torch_xla, and with an empty cache of programs."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "benchmarks").symlink_to(Path(__file__).resolve().parent)
-        command = [python, "-m", "benchmarks.measure", runner, workload]
-        settings = {**os.environ, "XLA_PERSISTENT_CACHE_PATH": folder}
-        done = subprocess.run(command, cwd=folder, env=settings, capture_output=True, text=True)
-    if done.returncode != 0:
-        sys.exit(f"{workload} failed under {runner}:\n{done.stderr}")
-    figures: Figures = json.loads(done.stdout.splitlines()[-1])
-    return figures
 
 
 def gains(results: Results, name: str) -> list[float]:
@@ -95,7 +78,7 @@ def main() -> None:
         sys.exit(f"No workload matches. They are: {', '.join(WORKLOADS)}.")
     turns = [(work, name) for work in results for _ in range(options.rounds) for name in runners]
     for workload, name in tqdm(turns, unit="run"):
-        row, figures = results[workload], measure(*runners[name], workload)
+        row, figures = results[workload], in_new_process(*runners[name], workload)
         row[name] = min(figures, row.get(name, figures), key=lambda each: each["step_ms"])
         if not math.isclose(figures["result"], row["Eager"]["result"], rel_tol=5e-3):
             sys.exit(

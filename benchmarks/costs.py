@@ -5,13 +5,13 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import torch
 
 import torch_xla
-from benchmarks import models
-from benchmarks.workloads import tagging
+from benchmarks import measure, models
+from benchmarks.workloads import gpt, tagging
 
 Action = Callable[[], object]
 
@@ -24,12 +24,13 @@ def seconds(action: Action, device: str = "xla") -> float:
     return time.perf_counter() - start
 
 
+def medians_ms(actions: list[tuple[Action, str]], warm_up: int, turns: int) -> list[float]:
+    times = [[seconds(*each) for each in actions] for _ in range(warm_up + turns)]
+    return [1e3 * statistics.median(column) for column in zip(*times[warm_up:], strict=True)]
+
+
 def compare(title: str, prepare: Callable[[str], Action], warm_up: int = 5, turns: int = 7) -> None:
-    actions = {device: prepare(device) for device in ("cpu", "xla")}
-    times = [
-        [seconds(actions[device], device) for device in actions] for _ in range(warm_up + turns)
-    ]
-    eager, ours = (1e3 * statistics.median(column) for column in zip(*times[warm_up:], strict=True))
+    eager, ours = medians_ms([(prepare(each), each) for each in ("cpu", "xla")], warm_up, turns)
     print(f"{title}: {ours:.1f} ms, eager {eager:.1f} ms ({eager / ours:.2f}x)", flush=True)
 
 
@@ -51,20 +52,57 @@ def generation() -> None:
         sys.exit("The tokens differ.")
 
 
-def gpt_step(device: str, batch: int = 8) -> Action:
-    return tagging(device, models.Gpt(2048, 128, 256, 4, 4), 2048, batch, 128)
-
-
 def autocast() -> None:
     def prepare(device: str) -> Action:
-        return torch.autocast(device, torch.bfloat16)(gpt_step(device))  # type: ignore[no-any-return]
+        return torch.autocast(device, torch.bfloat16)(gpt(device))  # type: ignore[no-any-return]
 
     compare("GPT training under bf16 autocast", prepare)
 
 
 def batch() -> None:
     for size in (4, 40):
-        compare(f"GPT training, batch of {size}", partial(gpt_step, batch=size), warm_up=4, turns=3)
+        eager, ours = (
+            measure.in_new_process(sys.executable, runner, "GPT training", size)
+            for runner in ("eager", "xla")
+        )
+        print(
+            f"GPT training, batch of {size}: {ours['step_ms']:.0f} ms and {ours['peak_mb']:.0f} MB,"
+            f" eager {eager['step_ms']:.0f} ms and {eager['peak_mb']:.0f} MB",
+            flush=True,
+        )
+
+
+def recording() -> None:
+    def prepare(device: str) -> Action:
+        x = torch.rand(4, 4).to(device)
+        return lambda: reduce(lambda y, _: (y @ x.t() * 0.5).tanh().add_(x), range(200), x)
+
+    actions = {device: prepare(device) for device in ("cpu", "xla")}
+    times: dict[str, list[float]] = {device: [] for device in actions}
+    for _ in range(50):
+        for device, action in actions.items():
+            times[device].append(seconds(action, "cpu"))
+            torch_xla.sync(wait=True)
+    eager, ours = (1e3 * statistics.median(each) for each in times.values())
+    print(f"Recording an op on a tiny tensor: {ours:.2f} µs, running it {eager:.2f} µs", flush=True)
+
+
+def replay() -> None:
+    model, ids = models.Gpt(128, 16, 32, 2, 8).to("xla"), torch.randint(128, (4, 16)).to("xla")
+
+    def passes(forward: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        for _ in range(20):
+            model.zero_grad()
+            forward(ids).square().mean().backward()  # type: ignore[no-untyped-call]
+            torch_xla.sync()
+
+    ways = model, torch.compile(model, backend="openxla")
+    traced, replayed = medians_ms([(partial(passes, way), "xla") for way in ways], 2, 15)
+    print(
+        f"Tiny GPT, forward and backward, with torch.compile: {replayed / 20:.2f} ms,"
+        f" traced {traced / 20:.2f} ms ({traced / replayed:.2f}x)",
+        flush=True,
+    )
 
 
 def depth() -> None:
@@ -76,6 +114,8 @@ def depth() -> None:
 
 if __name__ == "__main__":
     os.environ["XLA_PERSISTENT_CACHE_MB"] = "0"
-    figures = {figure.__name__: figure for figure in (generation, autocast, batch, depth)}
+    figures = {
+        each.__name__: each for each in (generation, autocast, batch, recording, replay, depth)
+    }
     for name in sys.argv[1:] or figures:
         figures[name]()

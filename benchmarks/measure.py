@@ -1,25 +1,31 @@
 """Times one workload under one runner, in a process of its own, and prints a line of JSON."""
 
 import json
+import os
 import resource
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.workloads import WORKLOADS
 
+Figures = dict[str, float]
+
 WARM_UP_STEPS, BATCHES, SECONDS = 5, 7, 2
 
 
-def measure(runner: str, workload: str) -> dict[str, float]:
+def measure(runner: str, workload: str, *sizes: int) -> Figures:
     torch.manual_seed(0)
     if runner == "xla":
         import torch_xla
 
-    step = WORKLOADS[workload]("xla" if runner == "xla" else "cpu")
+    step = WORKLOADS[workload]("xla" if runner == "xla" else "cpu", *sizes)
     step = torch.compile(step) if runner == "inductor" else step
 
     def run(steps: int) -> tuple[float, float]:
@@ -46,5 +52,19 @@ def measure(runner: str, workload: str) -> dict[str, float]:
     return figures
 
 
+def in_new_process(python: str, runner: str, workload: str, *sizes: int) -> Figures:
+    """In a folder that holds only the benchmarks, so that another interpreter finds its own
+    torch_xla, and with an empty cache of programs."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "benchmarks").symlink_to(Path(__file__).resolve().parent)
+        command = [python, "-m", "benchmarks.measure", runner, workload, *map(str, sizes)]
+        settings = {**os.environ, "XLA_PERSISTENT_CACHE_PATH": folder}
+        done = subprocess.run(command, cwd=folder, env=settings, capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"{workload} failed under {runner}:\n{done.stderr}")
+    figures: Figures = json.loads(done.stdout.splitlines()[-1])
+    return figures
+
+
 if __name__ == "__main__":
-    print(json.dumps(measure(*sys.argv[1:3])))
+    print(json.dumps(measure(sys.argv[1], sys.argv[2], *map(int, sys.argv[3:]))))

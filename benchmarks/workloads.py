@@ -37,6 +37,10 @@ def tagging(device: str, model: nn.Module, vocabulary: int, *shape: int) -> Step
     return _training(device, model, _ADAM, *torch.randint(vocabulary, (2, *shape)))
 
 
+def gpt(device: str, batch: int = 8) -> Step:
+    return tagging(device, models.Gpt(2048, 128, 256, 4, 4), 2048, batch, 128)
+
+
 def _classifying(device: str, model: nn.Module) -> Step:
     return _training(device, model, _SGD, torch.randn(16, 3, 96, 96), torch.randint(100, (16,)))
 
@@ -65,12 +69,12 @@ def _heat(device: str) -> Step:
     return step
 
 
-WORKLOADS: dict[str, Callable[[str], Step]] = {
+WORKLOADS: dict[str, Callable[..., Step]] = {
     "MLP training": _mlp,
     "ResNet-18 training": lambda device: _classifying(device, models.resnet18(100)),
     "ResNet-18 inference": _inference,
     "MobileNet training": lambda device: _classifying(device, models.mobilenet(100)),
-    "GPT training": lambda device: tagging(device, models.Gpt(2048, 128, 256, 4, 4), 2048, 8, 128),
+    "GPT training": gpt,
     "Tiny GPT training": lambda device: tagging(device, models.Gpt(128, 16, 32, 2, 8), 128, 4, 16),
     "LSTM training": lambda device: tagging(device, models.Tagger(512, 128), 512, 32, 32),
     "Heat stencil": _heat,

@@ -74,7 +74,7 @@ def test_elementary_functions_of_large_arrays(dtype, tolerance):
     def compute(x, y):
         names = ["sin", "cos", "tan", "asin", "acos", "atan", "atanh", "log", "log1p"]
         powers = [x.pow(exponent) for exponent in (1.7, 1.5, -1.5, 2.5, -3.5)]
-        pairs = x.fmod(y), x.atan2(y), x.pow(y.clamp(-3, 3)), 2**y.clamp(-99, 99), x.atan2(y[0])
+        pairs = x.atan2(y), x.pow(y.clamp(-3, 3)), 2 ** y.clamp(-99, 99), x.atan2(y[0])
         return [getattr(x, name)() for name in names], powers, pairs
 
     scales = 10.0 ** torch.randint(-8, 9, (2, 1001))

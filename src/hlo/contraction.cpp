@@ -83,7 +83,8 @@ Value dot(Value a, Value b, DotAxes axes, std::optional<DType> dtype) {
   if (const Value result = dot_by_library(a, b, axes, shape); result.defined()) return result;
   if (is_many_small_products(a, b, axes)) {
     const DType wide = a.dtype() == DType::f64 ? DType::f64 : DType::f32;
-    return cast(sum_of_products(cast(a, wide), cast(b, wide), axes, shape), dtype.value_or(a.dtype()));
+    return cast(sum_of_products(cast(a, wide), cast(b, wide), axes, shape),
+                dtype.value_or(a.dtype()));
   }
   absorb_transpose(a, axes.a_contracting, axes.a_batch);
   absorb_transpose(b, axes.b_contracting, axes.b_batch);

@@ -21,14 +21,16 @@ Value function_by_library(std::string_view opcode, const Values& operands) {
   using kernels::Elementary;
   constexpr int64_t large = 1 << 11;  // a smaller array gains more from fusion
   const Value x = operands[0];
-  const auto* found = std::ranges::find(Elementary::functions, opcode, &Elementary::Function::opcode);
+  const auto* found =
+      std::ranges::find(Elementary::functions, opcode, &Elementary::Function::opcode);
   if (found == Elementary::functions.end() || x.count().bound() < large ||
       (x.dtype() != DType::f32 && x.dtype() != DType::f64) || !fits_kernels(x) ||
       std::ranges::all_of(operands, is_scalar)) {
     return {};
   }
   if (opcode == "stablehlo.log" && x.dtype() == DType::f32) return {};  // XLA vectorises that one
-  Elementary plan{found - Elementary::functions.begin(), x.count().bound(), x.dtype() == DType::f64};
+  Elementary plan{found - Elementary::functions.begin(), x.count().bound(),
+                  x.dtype() == DType::f64};
   if (!has_function(plan)) return {};
   Values given = operands;
   for (size_t i = 0; i < given.size(); ++i) {
@@ -43,7 +45,8 @@ Value dot_by_library(Value a, Value b, const DotAxes& axes, const Shape& shape) 
   constexpr int64_t least_work = 1 << 12;
   if (a.dtype() != DType::f64 || !fits_kernels(a) || !fits_kernels(b)) return {};
   const auto [rows, columns, depth] = product_sizes(a, b, axes);
-  if (depth == 1 || rows * columns * depth < least_work || !kernels::has_double_product()) return {};
+  if (depth == 1 || rows * columns * depth < least_work || !kernels::has_double_product())
+    return {};
   const PlacedProduct placed = place_product(a, b, axes, DType::f64, DType::f64);
   if (!suits_blas(placed.plan.a, rows, depth) || !suits_blas(placed.plan.b, depth, columns))
     return {};

@@ -53,9 +53,9 @@ Values extremes_by_kernel(Value x, const Ints& axes, bool smallest, bool with_po
   const std::optional<kernels::Reduction> sizes = plan_reduction(x, axes);
   if (!sizes || sizes->length > longest_line) return {};
   const Shape shape = pick(x.shape(), other_axes(x.rank(), axes));
-  const Values found = emit_kernel_call(
-      "extremes", numbers_of(kernels::Extremes{*sizes, smallest, with_positions}),
-      {cast(x, DType::f32)}, {{DType::f32, shape}, {DType::s32, shape}});
+  const Values found =
+      emit_kernel_call("extremes", numbers_of(kernels::Extremes{*sizes, smallest, with_positions}),
+                       {cast(x, DType::f32)}, {{DType::f32, shape}, {DType::s32, shape}});
   if (!with_positions) return {cast(found[0], x.dtype())};
   return {cast(found[0], x.dtype()), cast(found[1], DType::s64)};
 }

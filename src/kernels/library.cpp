@@ -21,8 +21,9 @@ void* function_of(const Elementary& how) {
     std::array<std::array<void*, 2>, Elementary::functions.size()> all{};
     for (size_t i = 0; i < all.size(); ++i) {
       const auto named = [&](char type, int64_t width) {
-        return find(text("Sleef_", Elementary::functions[i].name, type, width, '_',
-                         Elementary::functions[i].accuracy, lanes == 16 ? "avx512f" : "avx2"));
+        // "u10" is the variant that is within 1 ulp.
+        return find(text("Sleef_", Elementary::functions[i].name, type, width, "_u10",
+                         lanes == 16 ? "avx512f" : "avx2"));
       };
       all[i] = {named('f', lanes), named('d', lanes / 2)};
     }
@@ -62,8 +63,8 @@ void apply(const Elementary& how, const void* a, const void* b, void* result, co
   // Doubles pass through the routine as pairs of floats.
   const int64_t words = how.is_double != 0 ? 2 : 1;
   std::array<std::array<float, 16>, 2> repeated{};
-  std::array<Stream, 2> operands{{{static_cast<const float*>(a), -1},
-                                  {static_cast<const float*>(b != nullptr ? b : a), -1}}};
+  std::array<Stream, 2> operands{
+      {{static_cast<const float*>(a), -1}, {static_cast<const float*>(b != nullptr ? b : a), -1}}};
   for (size_t i = 0; i < operands.size(); ++i) {
     if (how.is_scalar[i] == 0) continue;
     for (size_t j = 0; j < repeated[i].size(); j += words)

@@ -12,21 +12,20 @@ namespace lazuli::kernels {
 /// The functions for which XLA calls the C library on one element at a time.
 struct Elementary {
   struct Function {
-    std::string_view opcode, name, accuracy;  // SLEEF's "u10" is within 1 ulp
+    std::string_view opcode, name;
   };
-  static constexpr std::array<Function, 12> functions{{
-      {"stablehlo.sine", "sin", "u10"},
-      {"stablehlo.cosine", "cos", "u10"},
-      {"stablehlo.tan", "tan", "u10"},
-      {"chlo.asin", "asin", "u10"},
-      {"chlo.acos", "acos", "u10"},
-      {"chlo.atan", "atan", "u10"},
-      {"chlo.atanh", "atanh", "u10"},
-      {"stablehlo.atan2", "atan2", "u10"},
-      {"stablehlo.power", "pow", "u10"},
-      {"stablehlo.log", "log", "u10"},
-      {"stablehlo.log_plus_one", "log1p", "u10"},
-      {"stablehlo.remainder", "fmod", ""},
+  static constexpr std::array<Function, 11> functions{{
+      {"stablehlo.sine", "sin"},
+      {"stablehlo.cosine", "cos"},
+      {"stablehlo.tan", "tan"},
+      {"chlo.asin", "asin"},
+      {"chlo.acos", "acos"},
+      {"chlo.atan", "atan"},
+      {"chlo.atanh", "atanh"},
+      {"stablehlo.atan2", "atan2"},
+      {"stablehlo.power", "pow"},
+      {"stablehlo.log", "log"},
+      {"stablehlo.log_plus_one", "log1p"},
   }};
 
   int64_t function = 0, count = 0, is_double = 0;

@@ -36,9 +36,10 @@ void scan_with(const Reduction& sizes, const Number* x, Number* result, const Te
 
 template <class Number, class Total>
 void scan_as(const Scan& how, const void* x, void* result, const Team& team) {
-  (how.multiplies != 0 ? scan_with<Number, Total, std::multiplies<Total>>
-                       : scan_with<Number, Total, std::plus<Total>>)(
-      how.sizes, static_cast<const Number*>(x), static_cast<Number*>(result), team);
+  (how.multiplies != 0
+       ? scan_with<Number, Total, std::multiplies<Total>>
+       : scan_with<Number, Total, std::plus<Total>>)(how.sizes, static_cast<const Number*>(x),
+                                                     static_cast<Number*>(result), team);
 }
 
 /// An unsigned integer that sorts as the number does.
@@ -106,7 +107,8 @@ void scan(const Scan& how, const void* x, void* result, const Team& team) {
 
 void sort(const Sort& how, const void* x, void* sorted, int64_t* positions, const Team& team) {
   if (how.element == Element::f32) return sort_as<float, uint32_t>(how, x, sorted, positions, team);
-  if (how.element == Element::f64) return sort_as<double, uint64_t>(how, x, sorted, positions, team);
+  if (how.element == Element::f64)
+    return sort_as<double, uint64_t>(how, x, sorted, positions, team);
   sort_as<int64_t, uint64_t>(how, x, sorted, positions, team);
 }
 
