@@ -22,6 +22,7 @@ namespace {
 constexpr size_t page = 4096;
 constexpr size_t huge_page = 2 << 20;
 constexpr size_t large = 128 << 10;
+constexpr size_t very_large = 32 << 20;
 
 /// The blocks are malloc's own, so one that is freed elsewhere does no harm.
 class Spares {
@@ -85,6 +86,8 @@ int allocate(void** block, size_t alignment, size_t size) {
   if (size < large || alignment > page) return posix_memalign(block, alignment, size);
   *block = Spares::get().take(size);
   if (*block != nullptr) return 0;
+  // What the interpreter freed in the first steps would otherwise stay resident beside this block.
+  if (size >= very_large) malloc_trim(0);
   const int error = posix_memalign(block, page, size);
   if (error == 0 && size >= 2 * huge_page) madvise(*block, size, MADV_HUGEPAGE);
   return error;

@@ -48,14 +48,14 @@ Hash fingerprint_of(const pjrt::Client& client, const std::string& library_path)
   return hash;
 }
 
-/// Two options that cut the time and the memory of a compilation on the CPU. They are no flags of
-/// a single compilation: XLA reads them from the environment, once, while the client is made.
+/// An option that cuts the time and the memory of a compilation on the CPU. It is no flag of a
+/// single compilation: XLA reads it from the environment, once, while the client is made.
+/// `xla_cpu_disable_new_fusion_emitters` would save more memory, but the older emitters run a loop
+/// one element at a time if its result takes the place of an operand.
 class QuickCompilation {
  public:
   QuickCompilation() {
-    constexpr std::string_view ours =
-        "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_new_fusion_"
-        "emitters ";
+    constexpr std::string_view ours = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling ";
     setenv("XLA_FLAGS", text(ours, users_.value_or("")).c_str(), 1);
   }
   ~QuickCompilation() { users_ ? setenv("XLA_FLAGS", users_->c_str(), 1) : unsetenv("XLA_FLAGS"); }
