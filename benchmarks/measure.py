@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
@@ -18,6 +17,11 @@ from benchmarks.workloads import WORKLOADS
 Figures = dict[str, float]
 
 WARM_UP_STEPS, BATCHES, SECONDS = 5, 7, 2
+
+
+def peak_mb() -> float:
+    """`ru_maxrss` would start from the parent's peak."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def measure(runner: str, workload: str, *sizes: int) -> Figures:
@@ -43,7 +47,7 @@ def measure(runner: str, workload: str, *sizes: int) -> Figures:
         "step_ms": 1e3 * statistics.median(run(steps)[0] for _ in range(BATCHES)),
         "warm_up_s": sum(seconds for seconds, _ in warm_up),
         "result": warm_up[-1][1],
-        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "peak_mb": peak_mb(),
     }
     if runner == "eager":
         with FlopCounterMode(display=False) as counter:

@@ -177,17 +177,19 @@ std::pair<Tensor, Step::State> run_loop(const Network& network, int64_t loop, co
                                         const Step::State& first) {
   const at::TensorList own = network.parameters.slice(loop * network.parameters_per_loop());
   const bool reversed = loop % network.directions() == 1;
+  // Only a GRU tells its two biases apart. For the others, the loop adds both, which saves a pass.
+  const bool biases_differ = network.has_biases && network.cell == Cell::gru;
   const Tensor from_inputs =
-      at::linear(reversed ? input.flip(0) : input, own[0], network.has_biases ? own[2] : Tensor());
+      at::linear(reversed ? input.flip(0) : input, own[0], biases_differ ? own[2] : Tensor());
   // Under autocast, the CPU's GRU keeps the type of its state, and the others take the product's.
   const at::ScalarType dtype = network.cell == Cell::gru ? promoteTypes(first.hidden.scalar_type(),
                                                                         from_inputs.scalar_type())
                                                          : from_inputs.scalar_type();
   const auto wide = [&](const Tensor& x) { return x.to(promoteTypes(dtype, at::kFloat)); };
-  const Tensor bias = network.has_biases ? own[3] : own[1].new_zeros({own[1].size(0)});
-  const Tensors all =
-      Recurrence::apply(wide(from_inputs), wide(first.hidden), wide(first.memory), wide(own[1]),
-                        wide(bias), static_cast<int64_t>(network.cell));
+  Tensor bias = wide(network.has_biases ? own[3] : own[1].new_zeros({own[1].size(0)}));
+  if (network.has_biases && !biases_differ) bias = bias + wide(own[2]);
+  const Tensors all = Recurrence::apply(wide(from_inputs), wide(first.hidden), wide(first.memory),
+                                        wide(own[1]), bias, static_cast<int64_t>(network.cell));
   const Tensor hiddens = all[0].to(dtype);
   return {reversed ? hiddens.flip(0) : hiddens, {hiddens[-1], all[1][-1].to(dtype)}};
 }

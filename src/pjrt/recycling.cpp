@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <cstdlib>
 #include <list>
 #include <map>
@@ -34,9 +35,17 @@ class Spares {
 
   /// Null if none fits. As much is then given up, so that spares never raise the peak.
   void* take(size_t size) {
-    const std::lock_guard lock(mutex_);
-    const auto fit = by_size_.lower_bound(size);
-    if (fit != by_size_.end() && fit->first <= size + size / 8) return remove(fit);
+    std::unique_lock lock(mutex_);
+    BySize::iterator fit;
+    const auto has_fit = [&] {
+      fit = by_size_.lower_bound(size);
+      return fit != by_size_.end() && fit->first <= size + size / 8;
+    };
+    // A program reports its end before it frees its temporaries, so the next may ask too early.
+    // The wait is short beside the page faults of such a block.
+    if (size >= very_large ? given_.wait_for(lock, std::chrono::milliseconds(2), has_fit)
+                           : has_fit())
+      return remove(fit);
     shrink_to(bytes_ - std::min(size, bytes_));
     return nullptr;
   }
@@ -53,6 +62,7 @@ class Spares {
     }
     bytes_ += size;
     shrink_to(most_bytes_);
+    given_.notify_all();
   }
 
  private:
@@ -76,6 +86,7 @@ class Spares {
   }
 
   std::mutex mutex_;
+  std::condition_variable given_;
   std::list<Block> by_age_;
   BySize by_size_;
   size_t bytes_ = 0;
