@@ -47,7 +47,7 @@ def generation() -> None:
     prepare("cpu")()  # or the first device would pay for what transformers imports late
     compare("distilgpt2, 32 tokens, first call", prepare, warm_up=0, turns=1)
     static = partial(prepare, cache_implementation="static")
-    compare("distilgpt2, 32 tokens, static cache, warm", static, warm_up=3, turns=3)
+    compare("distilgpt2, 32 tokens, static cache, warm", static, warm_up=3, turns=7)
     if len(outputs) != 1:
         sys.exit("The tokens differ.")
 

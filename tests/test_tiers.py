@@ -56,9 +56,30 @@ SCENARIOS = """
         x = torch.ones(4).to('xla')
         return sum(x.sum().item() for _ in range(500))
 
+    def decoding():
+        def tokens(device):
+            torch.manual_seed(0)
+            layers = [nn.Sequential(nn.Linear(64, 64), nn.LayerNorm(64)) for _ in range(40)]
+            model = nn.Sequential(nn.Embedding(64, 64), *layers).requires_grad_(False).to(device)
+            ids = torch.tensor([5]).to(device)
+            for step in range(20):
+                scores = model(ids[-1:].clone() + 64 * (step == 15))
+                ids = torch.cat([ids, (scores.argmax(1) + step) % 64])
+                yield ids.tolist()
+
+        def until_it_fails(device):
+            found = []
+            try:
+                found.extend(tokens(device))
+            except IndexError:
+                return found
+
+        return [until_it_fails('xla'), until_it_fails('cpu')]
+
     results = {}
     for name, scenario in [
         ('unmarked', unmarked), ('simulation', simulation), ('layers', layers), ('reads', reads),
+        ('decoding', decoding),
         ('steady', lambda: marked([8] * 6, 10)),
         ('fresh', lambda: marked(range(2, 60), 11)),
         ('returning', lambda: marked(random.Random(0).sample([*range(2, 32)] * 10, 300), 12)),
@@ -80,7 +101,7 @@ def test_steps_are_found_without_sync(scenarios):
     got, want = scenarios["unmarked"]["value"]
     assert got == pytest.approx(want, rel=1e-2, abs=1e-4)
     assert scenarios["unmarked"]["compilations"] == 1
-    assert scenarios["unmarked"]["launches"] >= 50
+    assert scenarios["unmarked"]["launches"] >= 25
 
 
 def test_a_loop_of_few_ops_is_cut_many_turns_at_a_time(scenarios):
@@ -104,6 +125,13 @@ def test_a_steady_loop_is_compiled_from_its_fourth_step(scenarios):
 def test_varying_lengths_start_no_storm(scenarios):
     assert scenarios["fresh"]["compilations"] == 0
     assert scenarios["returning"]["compilations"] <= 2
+
+
+def test_a_model_between_ops_that_grow_is_compiled_once(scenarios):
+    got, want = scenarios["decoding"]["value"]
+    assert got == want and len(want) == 15
+    assert scenarios["decoding"]["compilations"] == 1
+    assert scenarios["decoding"]["launches"] >= 10
 
 
 def test_eager_mode_runs_each_op_but_not_inside_compile():

@@ -59,13 +59,20 @@ void multiply_block(Matrix a, Panels b, Rows c, Sizes sizes, bool accumulate) {
   }
 }
 
-/// Reads `b` once and in place, so few rows at a time that the processor's prefetcher follows.
+/// Reads `b` once and in place, so few rows at a time that the processor's prefetcher follows. They
+/// lie far apart, so that each continues where one of the last pass ended.
 void multiply_streaming(Matrix a, Matrix b, Rows c, Sizes sizes, bool accumulate) {
-  const int64_t at_once = b.row_stride <= 256 ? 64 : 8;
-  for (int64_t k = 0; k < sizes.depth; k += at_once) {
-    multiply_panels(a.from(0, k), {b.from(k, 0).data, b.row_stride, routines().panel_width}, c,
-                    {sizes.rows, sizes.columns, std::min(at_once, sizes.depth - k)},
-                    accumulate || k > 0);
+  const bool is_narrow = b.row_stride <= 256;  // then neighbouring rows make one stream
+  const int64_t at_once = is_narrow ? 64 : 8;
+  const int64_t passes = divide_up(sizes.depth, at_once);
+  const int64_t apart = is_narrow ? 1 : passes;
+  for (int64_t pass = 0; pass < passes; ++pass) {
+    const int64_t k = is_narrow ? pass * at_once : pass;
+    multiply_panels(
+        {a.from(0, k).data, a.row_stride, apart * a.column_stride},
+        {b.from(k, 0).data, apart * b.row_stride, routines().panel_width}, c,
+        {sizes.rows, sizes.columns, std::min(at_once, divide_up(sizes.depth - k, apart))},
+        accumulate || pass > 0);
   }
 }
 

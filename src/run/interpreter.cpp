@@ -1,5 +1,8 @@
 #include "run/interpreter.h"
 
+#include <ATen/Parallel.h>
+#include <dlfcn.h>
+
 #include "run/memory.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
@@ -38,7 +41,23 @@ c10::Storage with_room(c10::Storage contents, int64_t bytes) {
   return storage;
 }
 
+/// For this thread alone, which `at::set_num_threads` is not.
+void set_openmp_threads(int count) {
+  static auto* const set =
+      reinterpret_cast<void (*)(int)>(dlsym(RTLD_DEFAULT, "omp_set_num_threads"));
+  if (set != nullptr) set(count);
+}
+
 }  // namespace
+
+bool OneThread::suffices_for(const trace::Nodes& nodes) {
+  constexpr int64_t few_bytes = 2 << 20;
+  return std::ranges::all_of(
+      nodes, [](const auto& node) { return node->signature->bytes_moved < few_bytes; });
+}
+
+OneThread::OneThread() : usual_count_(at::get_num_threads()) { set_openmp_threads(1); }
+OneThread::~OneThread() { set_openmp_threads(usual_count_); }
 
 void interpret(trace::Node& node) {
   if (node.signature->open) trace::give_real_sizes(node, counts_of(node));

@@ -19,15 +19,26 @@ constexpr int64_t sightings_when_small = 200;
 
 bool is_large(const trace::Graph& graph) {
   if (graph.nodes.size() >= many_nodes) return true;
+  size_t ops = 0;
   int64_t bytes = 0;
   for (const trace::Node* node : graph.nodes) {
+    ops += std::max<size_t>(node->signature->writes.size(), 1);  // a foreach op is many
     if (trace::calls_function(*node->signature)) return true;
     bytes += std::min(node->signature->bytes_moved, many_bytes);
   }
-  return bytes >= many_bytes;
+  return ops >= many_nodes || bytes >= many_bytes;
+}
+
+Tier chosen_tier() {
+  const Backend& backend = Backend::get();
+  return backend.shares_host_memory && !narrows_floats() ? backend.settings.tier : Tier::compiled;
 }
 
 }  // namespace
+
+size_t Planner::first_part(const trace::Graph& graph) {
+  return chosen_tier() == Tier::automatic ? fringes_.first_part(graph) : graph.nodes.size();
+}
 
 bool Planner::has_earned_compilation(const trace::Graph& graph, History& history) {
   if (history.compiled) return true;
@@ -61,13 +72,11 @@ Hash Planner::note_offsets(const trace::Graph& graph, Hash key, History& history
 }
 
 Plan Planner::plan(const trace::Graph& graph) {
-  const Backend& backend = Backend::get();
-  const Tier tier =
-      backend.shares_host_memory && !narrows_floats() ? backend.settings.tier : Tier::compiled;
+  const Tier tier = chosen_tier();
   if (tier == Tier::interpreted) return {};
   if (tier == Tier::automatic && graph.nodes.size() < fewest_nodes && !is_large(graph)) return {};
   Hash identity = graph.identity();
-  if (backend.is_partitioned) identity.add(placement_hash(graph));
+  if (Backend::get().is_partitioned) identity.add(placement_hash(graph));
   History& history = histories_[identity];
   const Hash key = note_offsets(graph, identity, history);
   return {tier == Tier::compiled || has_earned_compilation(graph, history), key, history.moving};

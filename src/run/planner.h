@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/lru.h"
+#include "run/fringes.h"
 #include "trace/tape.h"
 
 namespace lazuli::run {
@@ -15,6 +16,8 @@ struct Plan {
 /// the same bits whatever the clock and the disk cache say.
 class Planner {
  public:
+  /// How many of the graph's nodes to plan and run before the rest.
+  size_t first_part(const trace::Graph& graph);
   /// Counts as one more sighting of the graph.
   Plan plan(const trace::Graph& graph);
 
@@ -31,6 +34,7 @@ class Planner {
   bool has_earned_compilation(const trace::Graph& graph, History& history);
   static Hash note_offsets(const trace::Graph& graph, Hash key, History& history);
 
+  FringeFinder fringes_;
   Lru<History> histories_{remembered};
   Lru<int> shapes_compiled_{remembered};  // by outline
 };

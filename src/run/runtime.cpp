@@ -113,6 +113,9 @@ void Runtime::interpret_all(trace::Nodes nodes) {
   const Clock::time_point start = Clock::now();
   Ledger& ledger = Ledger::of(device_);
   const trace::PlainDispatch plain;
+  std::optional<OneThread> between_programs;
+  if (graphs_since_launch_++ < few_graphs && OneThread::suffices_for(nodes))
+    between_programs.emplace();
   for (std::unique_ptr<trace::Node>& node : nodes) {
     try {
       interpret(*node);
@@ -170,6 +173,7 @@ bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan
     } else if (is_ready(compilation)) {
       observer_.running(graph, plan, occasion);
       in_flight_.emplace(tape_, graph, compilation.get(), device_);
+      graphs_since_launch_ = 0;
       launches.add();
       hits.add(was_awaited ? 0 : 1);
       return true;
@@ -211,15 +215,19 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
   while (!tape_.nodes().empty()) {
     settle(lock);
     raise_unreported();
-    const trace::Graph graph = tape_.select(thread, wanted);
+    trace::Graph graph = tape_.select(thread, wanted);
     if (graph.nodes.empty()) break;
+    const size_t count = thread_mode().full_graph ? graph.nodes.size() : planner_.first_part(graph);
+    const bool is_whole = count == graph.nodes.size();
+    if (!is_whole) graph = tape_.front(std::move(graph), count);
     const Plan plan = planner_.plan(graph);
     if (!plan.compile) {
       observer_.running(graph, plan, occasion);
       interpret_all(tape_.take(graph));
-      break;
+    } else if (!try_launch(lock, graph, plan, occasion, awaited)) {
+      continue;
     }
-    if (try_launch(lock, graph, plan, occasion, awaited)) break;
+    if (is_whole) break;
   }
   raise_unreported();
   if (verification) {

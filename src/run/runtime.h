@@ -89,6 +89,8 @@ class Runtime {
   Planner planner_;
   Observer observer_;
   std::optional<Launch> in_flight_;
+  static constexpr int64_t few_graphs = 4;
+  int64_t graphs_since_launch_ = few_graphs;
   std::unordered_map<std::thread::id, std::exception_ptr> unreported_;
 };
 

@@ -36,6 +36,15 @@ void number_values(Graph& graph, uint64_t walk) {
   }
 }
 
+void find_outputs(Graph& graph) {
+  for (const Node* node : graph.nodes) {
+    for (const CellPtr& result : node->results) {
+      if (result && std::cmp_greater(result.use_count(), 1 + result->uses))
+        graph.outputs.push_back(result.get());
+    }
+  }
+}
+
 }  // namespace
 
 uint64_t tick() {
@@ -86,13 +95,16 @@ Graph Tape::select(std::thread::id thread, std::span<Cell* const> wanted) {
   Graph graph = collect(wanted, [&](const Node& node) {
     return node.thread == thread || thread == std::thread::id();
   });
-  for (const Node* node : graph.nodes) {
-    for (const CellPtr& result : node->results) {
-      if (result && std::cmp_greater(result.use_count(), 1 + result->uses))
-        graph.outputs.push_back(result.get());
-    }
-  }
+  find_outputs(graph);
   return graph;
+}
+
+Graph Tape::front(Graph graph, size_t count) {
+  Graph part{.nodes = std::move(graph.nodes)};
+  part.nodes.resize(count);
+  number_values(part, ++walk_);
+  find_outputs(part);
+  return part;
 }
 
 Graph Tape::ancestors(std::span<Cell* const> wanted) {

@@ -35,6 +35,9 @@ class Tape {
   /// Only what `wanted` needs, with those cells as the outputs.
   Graph ancestors(std::span<Cell* const> wanted);
 
+  /// The first `count` nodes of a selected graph, which is then no longer valid.
+  Graph front(Graph graph, size_t count);
+
   /// Removes the graph's nodes.
   Nodes take(const Graph& graph);
   /// Returns nodes that were taken and did not run. Null entries are skipped.

@@ -114,7 +114,8 @@ inline void correlate_channels(const Strip& strip, float* sums) {
 
 template <int Height, int Width>
 [[gnu::noinline]] void dot_tile(const float* a, int64_t a_stride, const float* b, int64_t b_stride,
-                                float* c, int64_t c_stride, int64_t depth, bool accumulate) {
+                                float* c, int64_t c_stride, int64_t c_step, int64_t depth,
+                                bool accumulate) {
   Vector sums[Height][Width];
 #pragma GCC unroll 16
   for (int i = 0; i < Height * Width; ++i) sums[i / Width][i % Width] = Vector{};
@@ -122,7 +123,7 @@ template <int Height, int Width>
     Vector rows[Height];
 #pragma GCC unroll 4
     for (int i = 0; i < Height; ++i) rows[i] = access.load(a + i * a_stride + k);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int j = 0; j < Width; ++j) {
       Vector column = access.load(b + j * b_stride + k);
       asm("" : "+v"(column));  // or it is loaded again for each row
@@ -132,7 +133,7 @@ template <int Height, int Width>
   });
 #pragma GCC unroll 16
   for (int i = 0; i < Height * Width; ++i) {
-    float& to = c[i / Width * c_stride + i % Width];
+    float& to = c[i / Width * c_stride + i % Width * c_step];
     to = total(sums[i / Width][i % Width]) + (accumulate ? to : 0);
   }
 }
@@ -141,13 +142,20 @@ inline void dot_products(const Matrix& a, const Matrix& b, const Rows& c, int64_
                          int64_t columns, int64_t depth, bool accumulate) {
   constexpr int most_rows = 3;
   constexpr int most_columns = 4;
-  for (int64_t j = 0; j < columns; j += most_columns) {
+  // One row waits for memory, which comes fastest in several streams that lie far apart.
+  constexpr int streams = 8;
+  const int64_t apart = rows == 1 ? columns / streams : 0;
+  for (int64_t j = 0; j < apart; ++j) {
+    dot_tile<1, streams>(a.data, 0, b.data + j * b.column_stride, apart * b.column_stride,
+                         c.data + j, 0, apart, depth, accumulate);
+  }
+  for (int64_t j = apart * streams; j < columns; j += most_columns) {
     for (int64_t i = 0; i < rows; i += most_rows) {
       with_constant<most_rows>(rows - i, [&](auto height) {
         with_constant<most_columns>(columns - j, [&](auto width) {
           dot_tile<decltype(height)::value, decltype(width)::value>(
               a.data + i * a.row_stride, a.row_stride, b.data + j * b.column_stride,
-              b.column_stride, c.data + i * c.stride + j, c.stride, depth, accumulate);
+              b.column_stride, c.data + i * c.stride + j, c.stride, 1, depth, accumulate);
         });
       });
     }
