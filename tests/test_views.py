@@ -1,3 +1,4 @@
+import itertools
 import warnings
 
 import pytest
@@ -47,6 +48,27 @@ def test_as_strided_beyond_its_own_view_keeps_the_gradient():
         wide = base.diagonal().as_strided((3, 3), (4, 1), 0)
         wide.mul_(2)
         return torch.autograd.grad(wide.square().sum(), leaf)
+
+    same_as_cpu(program)
+
+
+@pytest.mark.parametrize("changes", ["base", "view"])
+@pytest.mark.parametrize("needs_grad", [False, True])
+def test_gradients_after_an_in_place_change_of_shape(changes, needs_grad):
+    reshapes = [torch.Tensor.t_, lambda x: x.unsqueeze_(0), lambda x: x.unsqueeze_(1).squeeze_()]
+    views = [lambda x: x[:], lambda x: x[1:, :2], lambda x: x.unfold(0, 2, 1)[1], torch.t]
+
+    def program(device):
+        gradients = []
+        for reshape, make_view in itertools.product(reshapes, views):
+            leaf = torch.randn(3, 3).to(device).requires_grad_()
+            base = leaf * 2 if needs_grad else leaf.detach() * 2
+            view = make_view(base)
+            reshape(base if changes == "base" else view)
+            view.select(-1, 0).add_(leaf[0, 1])
+            loss = sum((x * torch.randn(x.shape).to(device)).sum() for x in (base, view))
+            gradients += torch.autograd.grad(loss, leaf)
+        return gradients
 
     same_as_cpu(program)
 

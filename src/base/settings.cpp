@@ -35,7 +35,10 @@ std::optional<int64_t> as_count(std::string_view digits) {
 }
 
 [[noreturn]] void refuse(const char* variable, std::string_view value, std::string_view expected) {
-  throw Error(text(variable, " is set to '", value, "', but has to be ", expected, '.'));
+  // No right value needs other bytes, and Python could not show those that are no UTF-8.
+  std::string shown(value);
+  std::ranges::replace_if(shown, [](unsigned char byte) { return byte > '~'; }, '?');
+  throw Error(text(variable, " is set to '", shown, "', but has to be ", expected, '.'));
 }
 
 }  // namespace

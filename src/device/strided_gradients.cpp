@@ -1,8 +1,22 @@
-// After a write, autograd derives a view from its base anew. On the CPU it uses the view's strides;
-// for `xla` it replays the chain of view ops. The two agree unless `as_strided` has reached beyond
-// the view that it was called on, so we cut the chain there.
-#include <ATen/core/Tensor.h>
+#include "device/strided_gradients.h"
+
+#include <ATen/ops/_reshape_alias_ops.h>
+#include <ATen/ops/alias_ops.h>
 #include <ATen/ops/as_strided_ops.h>
+#include <ATen/ops/diagonal_ops.h>
+#include <ATen/ops/expand_ops.h>
+#include <ATen/ops/permute_ops.h>
+#include <ATen/ops/select_ops.h>
+#include <ATen/ops/slice_ops.h>
+#include <ATen/ops/split_ops.h>
+#include <ATen/ops/split_with_sizes_ops.h>
+#include <ATen/ops/squeeze_ops.h>
+#include <ATen/ops/t_ops.h>
+#include <ATen/ops/transpose_ops.h>
+#include <ATen/ops/unbind_ops.h>
+#include <ATen/ops/unfold_ops.h>
+#include <ATen/ops/unsqueeze_ops.h>
+#include <ATen/ops/view_ops.h>
 #include <torch/csrc/autograd/variable.h>
 #include <torch/library.h>
 
@@ -30,25 +44,59 @@ class StridedView final : public torch::autograd::ViewFunc {
   c10::SymInt offset_;
 };
 
-at::Tensor as_strided(c10::DispatchKeySet keys, const at::Tensor& self, c10::SymIntArrayRef sizes,
-                      c10::SymIntArrayRef strides, std::optional<c10::SymInt> offset) {
-  // PyTorch's own autograd kernel, which this one hides, also stands under this other key.
-  keys = (keys & c10::after_autograd_keyset).add(c10::DispatchKey::AutogradOther);
-  at::Tensor view = at::_ops::as_strided::redispatch(keys, self, sizes, strides, std::move(offset));
+bool has_symbols(const at::Tensor& view) {
+  return view.unsafeGetTensorImpl()->has_symbolic_sizes_strides() ||
+         (view.is_view() && view._base().unsafeGetTensorImpl()->has_symbolic_sizes_strides());
+}
+
+template <class Op, class Schema = typename Op::schema>
+struct ViewOp;
+
+template <class Op, class Result, class... Arguments>
+struct ViewOp<Op, Result(Arguments...)> {
+  static Result run(c10::DispatchKeySet keys, Arguments... arguments) {
+    // PyTorch's own autograd kernel, which this one hides, also stands under this other key.
+    keys = (keys & c10::after_autograd_keyset).add(c10::DispatchKey::AutogradOther);
+    Result result = Op::redispatch(keys, std::forward<Arguments>(arguments)...);
+    if (!c10::GradMode::is_enabled()) return result;
+    for (const at::Tensor& view : at::TensorList(result)) {
+      // With a bounded size only the op itself has a rule for its gradient.
+      if (std::is_same_v<Op, at::_ops::as_strided> || !has_symbols(view)) derive_by_strides(view);
+    }
+    return result;
+  }
+
+  static void add_to(torch::Library& library) {
+    library.impl(c10::toString(c10::OperatorName(Op::name, Op::overload_name)).c_str(),
+                 TORCH_FN(run));
+  }
+};
+
+template <class... Ops>
+void add_views(torch::Library& library) {
+  (ViewOp<Ops>::add_to(library), ...);
+}
+
+}  // namespace
+
+void derive_by_strides(const at::Tensor& view) {
   const auto* meta = torch::autograd::impl::get_view_autograd_meta(view);
   if (meta == nullptr || !meta->has_bw_view() || view.unsafeGetTensorImpl()->is_python_dispatch())
-    return view;
+    return;
   auto& origin = const_cast<torch::autograd::ViewInfo&>(meta->get_backward_view());
   const at::Tensor& base = origin.base_;
   if (origin.has_view_fn() && base.dtype() == view.dtype() && base.is_conj() == view.is_conj() &&
       base.is_neg() == view.is_neg()) {
     origin.view_fn_ = std::make_unique<StridedView>(view, base);
   }
-  return view;
 }
 
-}  // namespace
-
-TORCH_LIBRARY_IMPL(aten, AutogradXLA, m) { m.impl("as_strided", as_strided); }
+TORCH_LIBRARY_IMPL(aten, AutogradXLA, library) {
+  namespace ops = at::_ops;
+  add_views<ops::alias, ops::as_strided, ops::diagonal, ops::expand, ops::permute,
+            ops::_reshape_alias, ops::select_int, ops::slice_Tensor, ops::split_Tensor,
+            ops::split_with_sizes, ops::squeeze, ops::squeeze_dim, ops::squeeze_dims, ops::t,
+            ops::transpose_int, ops::unbind_int, ops::unfold, ops::unsqueeze, ops::view>(library);
+}
 
 }  // namespace lazuli::device

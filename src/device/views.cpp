@@ -13,6 +13,7 @@
 
 #include "device/factories.h"
 #include "device/storage.h"
+#include "device/strided_gradients.h"
 #include "run/runtime.h"
 #include "trace/kernel.h"
 
@@ -72,10 +73,17 @@ void adopt_type(const at::Tensor& tensor) {
     cell.layout = std::move(layout);
 }
 
+const at::Tensor& restride(const at::Tensor& self, c10::SymIntArrayRef sizes,
+                           c10::SymIntArrayRef strides, std::optional<c10::SymInt> offset) {
+  derive_by_strides(at::native::as_strided__symint(self, sizes, strides, std::move(offset)));
+  return self;
+}
+
 const at::Tensor& resize(const at::Tensor& self, c10::IntArrayRef sizes,
                          std::optional<c10::MemoryFormat> format) {
   if (self.sizes() != sizes || format) {
     self.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, format_strides(sizes, format));
+    derive_by_strides(self);
   }
   grow_storage(self);
   return self;
@@ -111,7 +119,7 @@ bool can_share_metadata(const at::Tensor& self, const at::Tensor& from) {
 
 TORCH_LIBRARY_IMPL(aten, XLA, m) {
   m.impl("as_strided", at::native::as_strided_tensorimpl);
-  m.impl("as_strided_", at::native::as_strided__symint);
+  m.impl("as_strided_", restride);
   m.impl("view", at::native::view);
   m.impl("_reshape_alias", at::native::_reshape_alias);
   m.impl("unfold", at::native::unfold);

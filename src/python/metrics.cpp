@@ -31,7 +31,11 @@ void bind_metrics(py::module_& module) {
   module.def("_clear_counters", Counter::clear_all);
   module.def("_add_to_counter",
              [](const std::string& name, int64_t amount) { Counter::named(name).add(amount); });
-  module.def("_text_setting", text_setting);
+  module.def("_text_setting", [](const char* variable) -> py::object {
+    const std::optional<std::string> value = text_setting(variable);
+    if (!value) return py::none();
+    return py::module_::import("os").attr("fsdecode")(py::bytes(*value));  // it may be no UTF-8
+  });
   module.def("_flag_setting", flag_setting);
   module.def("_count_setting", count_setting);
 }

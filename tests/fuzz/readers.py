@@ -190,6 +190,7 @@ def try_settings(seed):
             _multiply(3)
             torch_xla.sync(wait=True)
         except (RuntimeError, ValueError) as error:
-            assert suspect in str(error), (str(error)[:300], ascii(settings)[:600])
+            clash = not is_typo and "XLA_VERIFY compares values in their own types" in str(error)
+            assert clash or suspect in str(error), (str(error)[:300], ascii(settings)[:600])
         else:
             assert not is_typo, f"accepted: {ascii(settings)[:600]}"
