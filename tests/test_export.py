@@ -128,7 +128,7 @@ def test_a_dynamic_program_serves_the_shapes_that_it_is_traced_with():
     [
         ((torch.tensor([0]),), {"scale": 2}, ValueError, r"args\[0\] .* shape \[2\]"),
         ((torch.zeros(2),), {"scale": 2}, ValueError, "torch.int64"),
-        (([0, 1],), {"scale": 2}, TypeError, "has to be a tensor"),
+        (([0, 1],), {"scale": 2}, TypeError, "exported for a tensor"),
         ((torch.tensor([0, 1]),), {"scale": 3}, ValueError, "= 2, not 3"),
         ((torch.tensor([0, 1]),), {}, TypeError, "scale"),
     ],

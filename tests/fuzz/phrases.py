@@ -1,4 +1,7 @@
-"""What programs are made of. `writer.Blanks` fills in the braces, to suit the tensor `x`."""
+"""What programs are made of. `writer.Blanks` fills in the braces, to suit the tensor `x`.
+
+`median` gets a clone, as the CPU's kernel reads past the end of an expanded tensor.
+"""
 
 
 def _each(phrase, words):
@@ -82,7 +85,7 @@ REDUCTIONS = [
         {x}.detach().aminmax(dim={dim})[{flag}]
         {x}.sort(dim={dim}, descending={flag}, stable=True)[{flag}]
         {x}.detach().topk({small}, {dim}, largest={flag}).values
-        {x}.detach().median({dim}).values
+        {x}.detach().clone().median({dim}).values
         {x}.detach().kthvalue({small}, {dim}).values
         torch.searchsorted({x}.detach().flatten().sort().values, {like}.detach(), right={flag})
         F.max_pool1d({x}.float(), 2, {small})
