@@ -130,6 +130,17 @@ def test_one_threads_failure_leaves_the_others_alone():
     ]
 
 
+def test_a_failure_that_another_thread_has_met_stops_later_writes():
+    table, kept = torch.ones(3).to("xla"), torch.zeros(2).to("xla")
+    with pytest.raises(IndexError), ThreadPoolExecutor(1) as pool:
+        table[torch.tensor([7]).to("xla")]
+        torch_xla.sync()
+        pool.submit(torch_xla.sync, wait=True).result()
+        kept += 1
+        torch_xla.sync(wait=True)
+    assert kept.tolist() == [0, 0]
+
+
 @pytest.mark.skipif(os.environ["XLA_TIER"] == "interpreted", reason="this is that run")
 def test_all_of_these_in_the_interpreter(tmp_path):
     source = (

@@ -144,6 +144,7 @@ Returns record(const trace::Op& op, std::span<c10::IValue> arguments, Call& call
     return record(op, arguments);
   }
   (signature->route == Signature::Route::lowered ? op.calls : op.host_calls)->add();
+  runtime.raise_unreported(lock);
   if (const Cell* failed = trace::failed_input(*signature, call.slots))
     runtime.raise(lock, *failed);
   if (run::Capture* capture = run::Capture::current()) {

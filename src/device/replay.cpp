@@ -145,6 +145,7 @@ Tensors Replay::operator()(const Tensors& arguments) {
   trace::Unrolling unrolling(*captured_.function, slots, numbers, shifts);
   while (unrolling.advance()) {
     runtime.make_room(lock);
+    runtime.raise_unreported(lock);
     if (const trace::Cell* failed = unrolling.failed_input()) runtime.raise(lock, *failed);
     runtime.append(lock, unrolling.make_node());
   }

@@ -85,8 +85,8 @@ void derive_by_strides(const at::Tensor& view) {
     return;
   auto& origin = const_cast<torch::autograd::ViewInfo&>(meta->get_backward_view());
   const at::Tensor& base = origin.base_;
-  if (origin.has_view_fn() && base.dtype() == view.dtype() && base.is_conj() == view.is_conj() &&
-      base.is_neg() == view.is_neg()) {
+  if (origin.has_view_fn() && view.is_alias_of(base) && base.dtype() == view.dtype() &&
+      base.is_conj() == view.is_conj() && base.is_neg() == view.is_neg()) {
     origin.view_fn_ = std::make_unique<StridedView>(view, base);
   }
 }

@@ -80,7 +80,9 @@ Value incomplete_gamma(Value a, Value x) {
   x = broadcast_to(x, shape);
   const Value none = eq(x, 0) | eq(a, infinity);
   const Value whole = eq(a, 0) | eq(x / a, infinity) | eq(x, infinity);
-  const Value undefined = ~(a >= 0) | ~(x >= 0) | (none & whole);
+  // As on the CPU, a limit that one argument settles holds even if the other is NaN.
+  const Value unknown = (is_nan(a) | is_nan(x)) & ~(none | eq(x, infinity));
+  const Value undefined = (a < 0) | (x < 0) | (none & whole) | unknown;
   const Value large = a > (a.dtype() == DType::f64 ? 1e6 : 1e3);
   const Value iterated = ~(none | whole | undefined | large);
 

@@ -95,7 +95,7 @@ void Runtime::raise(const Lock&, const Cell& failed) {
   std::rethrow_exception(failed.error);
 }
 
-void Runtime::raise_unreported() {
+void Runtime::raise_unreported(const Lock&) {
   if (unreported_.empty()) return;
   if (const auto entry = unreported_.extract(std::this_thread::get_id()))
     std::rethrow_exception(entry.mapped());
@@ -214,7 +214,7 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
   std::pair<Hash, Compilation> awaited;
   while (!tape_.nodes().empty()) {
     settle(lock);
-    raise_unreported();
+    raise_unreported(lock);
     trace::Graph graph = tape_.select(thread, wanted);
     if (graph.nodes.empty()) break;
     const size_t count = thread_mode().full_graph ? graph.nodes.size() : planner_.first_part(graph);
@@ -229,7 +229,7 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
     }
     if (is_whole) break;
   }
-  raise_unreported();
+  raise_unreported(lock);
   if (verification) {
     const Unlocked unlocked(lock);
     verification->run(device_);
@@ -255,7 +255,7 @@ std::optional<Hash> Runtime::sync(bool identify) {
 void Runtime::wait() {
   Lock lock = this->lock();
   settle(lock);
-  raise_unreported();
+  raise_unreported(lock);
 }
 
 trace::CellPtr Runtime::compute(Lock& lock, trace::Slot& slot, const Occasion& occasion) {
@@ -271,7 +271,7 @@ trace::CellPtr Runtime::compute(Lock& lock, trace::Slot& slot, const Occasion& o
     observer_.read_took(Clock::now() - start, node_count);
     settle(lock);
   }
-  raise_unreported();
+  raise_unreported(lock);
   if (cell->state == Cell::State::failed) raise(lock, *cell);
   return cell;
 }

@@ -41,6 +41,9 @@ class Runtime {
   void add_signature(const Lock&, trace::SignaturePtr signature);
   /// Cuts if a step has ended unannounced, or too much is pending.
   void make_room(Lock& lock);
+  /// Raises the calling thread's failure, if a cut has found one. Another thread's cut may have,
+  /// and has undone only what was recorded by then, so nothing more may be recorded first.
+  void raise_unreported(const Lock&);
   void append(Lock& lock, std::unique_ptr<trace::Node> node);
   /// Throws the error of a failed cell.
   [[noreturn]] void raise(const Lock&, const trace::Cell& failed);
@@ -76,7 +79,6 @@ class Runtime {
   void recover(trace::Nodes nodes, const std::exception_ptr& error);
   void settle(Lock& lock);
   void unwind(trace::Unwinding& unwinding);
-  void raise_unreported();
 
   static constexpr size_t most_signatures = 1 << 16;
 

@@ -182,9 +182,12 @@ WRITES = [
 ]
 
 # These change a tensor itself, which no failure undoes.
-REBINDINGS = _lines("""
+RESHAPINGS = _lines("""
     {x}.transpose_({dim}, {other_dim})
     {x}.unsqueeze_({dim})
+""")
+# Not for views: autograd would go on to apply their new strides to their old base.
+REBINDINGS = _lines("""
     {x}.data = {like}.detach()
     {x}.set_({like}.detach())
 """)

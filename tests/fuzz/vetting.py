@@ -147,7 +147,8 @@ class Draft:
 
     def _is_fair(self, statement, error):
         if statement.startswith("with recovery()"):
-            return bool(_LATE.search(str(error))) and not isinstance(error, Unfit)
+            # On an empty tensor, the CPU's index_fill_ stumbles before it looks at the index.
+            return bool(_LATE.search(str(error))) and "setStorage" not in str(error)
         # With bounded sizes, errors that depend on a size are late too.
         return (
             isinstance(error, RuntimeError | IndexError | ValueError | TypeError)

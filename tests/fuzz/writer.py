@@ -227,7 +227,10 @@ class Writer:
         return self.offer(context + self.fill(phrases.WRITES))
 
     def rebind(self):
-        return self.offer(self.fill(phrases.REBINDINGS))
+        name = self.pick()
+        is_view = self.draft.tensors()[name]._is_view()
+        choices = phrases.RESHAPINGS + ([] if is_view else phrases.REBINDINGS)
+        return self.offer(self.choose.choice(choices).format_map(Blanks(self, name)))
 
     def approximate(self):
         blanks = Blanks(self, self.pick())

@@ -101,7 +101,10 @@ def _failure(job, cases):
             reason = difference(op, trial, sample, got, want, job.dtype)
         except (IndexError, RuntimeError) as raised:  # Such as an index that is out of range.
             reason = f"the result makes no sense: {str(raised)[:100]}"
-        if strays and op.name != "to":
+        names_device = (
+            tensors((sample.input, sample.args, sample.kwargs)) or "device" in sample.kwargs
+        )
+        if strays and op.name != "to" and (names_device or op.is_factory_function):
             reason = f"the result is on {strays[0]}"
         if reason:
             return Verdict("wrong", f"{trial.__name__}, sample {sample.number}: {reason}")

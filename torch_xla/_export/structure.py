@@ -78,7 +78,9 @@ def collect(structure: Structure, value: Any, path: str) -> list[tuple[str, torc
     ((kind, contents),) = structure.items()
     if kind == "tensor":
         if not isinstance(value, torch.Tensor):
-            raise TypeError(f"The model was exported for a tensor as {path}, not a {type(value).__name__}.")
+            raise TypeError(
+                f"The model was exported for a tensor as {path}, not a {type(value).__name__}."
+            )
         return [(path, value)]
     if kind == "value":
         if not isinstance(value, _CONSTANTS) or value != contents:
