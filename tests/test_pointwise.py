@@ -46,7 +46,7 @@ def test_oscillating_functions():
 
 
 def test_incomplete_gamma_functions():
-    values = torch.tensor([0, 1e-3, 0.5, 3, 9.9, 12, 500, 520, 1e5, 1e5 + 300, inf, -1])
+    values = torch.tensor([0, 1e-3, 0.5, 3, 9.9, 12, 500, 520, 1e5, 1e5 + 300, inf, -1, nan])
     assert_as_on_cpu(lambda a, x: each(torch, "igamma igammac", a, x), *pairs(values, values))
 
 

@@ -73,6 +73,46 @@ def test_gradients_after_an_in_place_change_of_shape(changes, needs_grad):
     same_as_cpu(program)
 
 
+@pytest.mark.parametrize("size", [4, 70])
+def test_a_write_may_read_what_it_overwrites(size):
+    writes = [
+        lambda x: x[0].copy_(x[0].flip(0, 1)),
+        lambda x: x[1].copy_(x[1].T * 2),
+        lambda x: x.view(-1)[3:].copy_(x.view(-1)[:-3] + 1),
+        lambda x: x[:, 1:].copy_(x[:, :-1] * 3),
+        lambda x: x[2].copy_(x.flip(2)[2]),
+        lambda x: x.view(3, -1).index_copy_(0, x.new_ones(1).long(), x[1:2].flip(1).flatten(1)),
+        lambda x: [y := x.select_scatter(x.flip(1, 2)[0], 0, 0), x.copy_(y.flip(2) + 1)],
+        lambda x: (x + 1).select_scatter((x + 1)[0].flip(1), 0, 0),
+    ]
+
+    def program(device):
+        arrays = [torch.randint(99, (3, size, size)).float().to(device) for _ in writes]
+        return [write(x) for write, x in zip(writes, arrays, strict=True)], arrays
+
+    same_as_cpu(program)
+
+
+def test_gradients_through_reshaped_parts_of_complex_numbers():
+    def program(device):
+        leaf = torch.randn(3, 3, 2).to(device).requires_grad_()
+        pairs, numbers = leaf * 2, torch.view_as_complex(leaf) * 2
+        for part in numbers.imag, numbers.conj().imag, torch.view_as_complex(pairs).conj():
+            part.unsqueeze_(0).movedim(1, 0)[1:, :, 1].mul_(3)
+        return torch.autograd.grad(pairs.sin().sum() + numbers.exp().real.sum(), leaf)
+
+    same_as_cpu(program)
+
+
+def test_comparing_part_of_a_mask_in_place_with_a_parameter():
+    def program(device):
+        mask = torch.ones(2, 3, dtype=torch.bool).to(device)
+        mask[0].lt_(torch.tensor([0.5, 2, 3]).to(device).requires_grad_())
+        return mask.tolist()
+
+    same_as_cpu(program)
+
+
 def test_views_of_another_type_share_the_bytes():
     def program(device):
         words = torch.randn(4, 6).to(device)

@@ -16,6 +16,8 @@
 #include <ATen/ops/unbind_ops.h>
 #include <ATen/ops/unfold_ops.h>
 #include <ATen/ops/unsqueeze_ops.h>
+#include <ATen/ops/view_as_complex.h>
+#include <ATen/ops/view_as_real.h>
 #include <ATen/ops/view_ops.h>
 #include <torch/csrc/autograd/variable.h>
 #include <torch/library.h>
@@ -28,10 +30,29 @@ class StridedView final : public torch::autograd::ViewFunc {
   StridedView(const at::Tensor& view, const at::Tensor& base)
       : sizes_(view.sym_sizes().vec()),
         strides_(view.sym_strides().vec()),
-        offset_(view.sym_storage_offset() - base.sym_storage_offset()) {}
+        offset_(view.sym_storage_offset()),
+        splits_(base.is_complex() && !view.is_complex()),
+        joins_(view.is_complex() && !base.is_complex()),
+        conjugates_(view.is_conj() != base.is_conj()),
+        negates_(view.is_neg() != base.is_neg()) {
+    if (joins_) {
+      for (c10::SymInt& stride : strides_) stride *= 2;
+      sizes_.emplace_back(2);
+      strides_.emplace_back(1);
+      offset_ *= 2;
+    }
+    offset_ = offset_ - base.sym_storage_offset() * (splits_ ? 2 : 1);
+  }
 
   at::Tensor operator()(const at::Tensor& base) const override {
-    return base.as_strided_symint(sizes_, strides_, base.sym_storage_offset() + offset_);
+    // `mask.lt_(weight)` gives even a bool tensor a history, which autograd's ops would refuse.
+    // No gradient flows through it, so the base's own will do for the view.
+    if (base.requires_grad() && !base.is_floating_point() && !base.is_complex()) return base;
+    at::Tensor x = splits_ ? at::view_as_real(base) : base;
+    x = x.as_strided_symint(sizes_, strides_, x.sym_storage_offset() + offset_);
+    if (joins_) x = at::view_as_complex(x);
+    if (conjugates_) x = x._conj();
+    return negates_ ? x._neg_view() : x;
   }
 
   std::unique_ptr<ViewFunc> clone_and_set(std::optional<std::vector<c10::SymInt>>,
@@ -42,6 +63,8 @@ class StridedView final : public torch::autograd::ViewFunc {
  private:
   std::vector<c10::SymInt> sizes_, strides_;
   c10::SymInt offset_;
+  bool splits_, joins_;  // complex numbers
+  bool conjugates_, negates_;
 };
 
 bool has_symbols(const at::Tensor& view) {
@@ -85,10 +108,13 @@ void derive_by_strides(const at::Tensor& view) {
     return;
   auto& origin = const_cast<torch::autograd::ViewInfo&>(meta->get_backward_view());
   const at::Tensor& base = origin.base_;
-  if (origin.has_view_fn() && view.is_alias_of(base) && base.dtype() == view.dtype() &&
-      base.is_conj() == view.is_conj() && base.is_neg() == view.is_neg()) {
-    origin.view_fn_ = std::make_unique<StridedView>(view, base);
-  }
+  if (!origin.has_view_fn() || !view.is_alias_of(base)) return;
+  const bool only_strides_differ = base.dtype() == view.dtype() &&
+                                   base.is_conj() == view.is_conj() &&
+                                   base.is_neg() == view.is_neg();
+  const bool is_plain = !base.is_conj() && !base.is_neg() &&
+                        toRealValueType(base.scalar_type()) == toRealValueType(view.scalar_type());
+  if (only_strides_differ || is_plain) origin.view_fn_ = std::make_unique<StridedView>(view, base);
 }
 
 TORCH_LIBRARY_IMPL(aten, AutogradXLA, library) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "hlo/line_kernels.h"
+#include "hlo/overwriting.h"
 #include "hlo/padded.h"
 #include "hlo/sinking.h"
 #include "hlo/updates.h"
@@ -161,7 +162,8 @@ Value dynamic_update_slice(Value x, Value update, const Values& starts) {
   if (update.shape() == x.shape()) return update;
   if (update.empty()) return x;
   if (const Value pasted = paste_by_kernel(x, update, starts); pasted.defined()) return pasted;
-  return emit("stablehlo.dynamic_update_slice", joined({x, update}, starts), x.type());
+  return emit("stablehlo.dynamic_update_slice",
+              joined({x, safe_to_write(update, x, starts)}, starts), x.type());
 }
 
 Value pad(Value x, const Term& filler, const Ints& low, const Ints& high, Ints interior) {
@@ -256,6 +258,9 @@ Value scatter(Value x, const Ints& axes, const Values& indices, Value updates,
   const Value vectors = index_vectors(indices);
   updates = broadcast_to(cast(updates, x.dtype()), gathered_shape(x, axes, vectors));
   if (x.empty() || updates.empty()) return x;
+  // XLA makes a dynamic_update_slice of a scatter to one place.
+  if (vectors.count() == std::ssize(axes) && updates.count() != x.count())
+    updates = safe_to_write(updates, x);
   const int64_t batch_rank = vectors.rank() - 1;
   const std::string numbers =
       text("#stablehlo.scatter<update_window_dims = [", range(batch_rank, updates.rank()),

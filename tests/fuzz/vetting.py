@@ -38,7 +38,7 @@ def _parts(x):
 
 
 def _is_tame(x, whole):
-    if x.dtype == torch.bool or x.numel() == 0:
+    if x.dtype == torch.bool or x.numel() == 0 or x._is_zerotensor():
         return True
     values = _parts(x)
     limit = 127 if x.dtype in _HALVES else 255
@@ -109,7 +109,9 @@ class _Wary(Machine):
 
     def _steady(self, compute, x):
         with _disable_current_modes():
-            results = [_parts(y) for y in compute(x)]
+            results = compute(x)
+            _require(all(y.dtype != torch.complex32 for y in results))
+            results = [_parts(y) for y in results]
             _require(all(y.numel() <= _MOST_ELEMENTS and y.abs().lt(1e4).all() for y in results))
             if x.dtype in TOLERANCES:
                 # Nor at a pole or a jump, nor where the CPU's own rounding has a say.

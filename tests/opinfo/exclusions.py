@@ -8,24 +8,25 @@ EXCLUSIONS = [
     (".*", r"jiterator.*", "for CUDA only"),
     ("strided", "native_group_norm", "the CPU misreads a weight that is not contiguous"),
     (
-        "reference",
+        "reference|nonfinite",
         "byte|char|short|int|long",
         "C++ leaves open what NaN and floats out of range become as integers",
     ),
     (
-        "reference",
+        "reference|nonfinite",
         r"special\..*_polynomial_.*",
         "the CPU's answer for a degree that is not finite comes from such a conversion",
     ),
     (
-        "reference",
+        "reference|nonfinite",
         "special.zeta",
         "at huge exponents the CPU's series overflows into NaN, where the true value is 0",
     ),
+    ("second", "grid_sampler_3d", "terms in the thousands cancel, which float32 cannot resolve"),
     ("refusals", "histc", "it takes integers, as on other accelerators"),
     (
         "nonfinite",
-        r"fft\..*|linalg\..*|.*_solve|geqrf|lu.*|logdet|(var|std)_mean.*",
+        r"fft\..*|stft|qr|native_group_norm|linalg\..*|.*_solve|geqrf|lu.*|logdet|(var|std)_mean.*",
         "how far an infinity spreads, and where it turns into NaN, depends on the algorithm",
     ),
 ]

@@ -15,7 +15,7 @@ import torch_xla.debug.metrics as met
 from . import trials
 from .comparison import difference
 from .modes import MODES, has_elements
-from .placement import Place, is_inexact, tensors
+from .placement import Place, is_inexact, tensors, widen
 
 RIGHT = ("lowered", "host")
 
@@ -45,7 +45,7 @@ def _interest(sample):
     """Scalars and empty tensors alone prove little; values that are not finite prove most."""
     given = tensors((sample.input, sample.args))
     return has_elements(sample) + any(
-        is_inexact(x) and not x.flatten().isfinite().all() for x in given
+        is_inexact(x) and not widen(x).flatten().isfinite().all() for x in given
     )
 
 
