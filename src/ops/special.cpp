@@ -72,7 +72,9 @@ Tensor polygamma(int64_t order, const Tensor& self) {
   if (order == 0) return op.result(digamma(x));
   const auto power = static_cast<double>(order) + 1;
   const double factor = (order % 2 == 0 ? -1 : 1) * std::tgamma(power);
-  return op.result(factor * zeta(constant(power, x.dtype()), x));
+  const Value y = factor * zeta(constant(power, x.dtype()), x);
+  if (order > 1) return op.result(y);
+  return op.result(select(eq(x, infinity), 0, select(eq(x, -infinity), not_a_number, y)));
 }
 
 Value mvlgamma(const Tensor& self, int64_t order) {

@@ -23,7 +23,9 @@ EXCLUSIONS = [
         "at huge exponents the CPU's series overflows into NaN, where the true value is 0",
     ),
     ("second", "grid_sampler_3d", "terms in the thousands cancel, which float32 cannot resolve"),
-    ("refusals", "histc", "it takes integers, as on other accelerators"),
+    ("refusals", "histc|nn.functional.rrelu", "they take more types, as on other accelerators"),
+    ("nonfinite", ".*poisson_nll_loss", "an overflow is skipped in a fused multiply-add"),
+    ("nonfinite", ".*scaled_dot_product_attention", "the CPU can lose a query's NaN, and give 0"),
     (
         "nonfinite",
         r"fft\..*|stft|qr|native_group_norm|linalg\..*|.*_solve|geqrf|lu.*|logdet|(var|std)_mean.*",
