@@ -123,7 +123,16 @@ def test_ctrl_c_leaves_a_compilation_behind_and_the_device_usable(tmp_path):
         x = torch.eye(8).to('xla')
         for rows in random.Random(0).choices(range(2, 40), k=1500):
             x = (x.repeat(5, 1)[:rows].softmax(1).sum(0) / rows + x).tanh()
-        threading.Timer(3.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        (reader, writer), stderr = os.pipe(), os.dup(2)
+
+        def press_ctrl_c_at_the_first_line():
+            line = os.read(reader, 200)
+            os.dup2(stderr, 2)
+            os.write(2, line)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        os.dup2(writer, 2)
+        threading.Thread(target=press_ctrl_c_at_the_first_line, daemon=True).start()
         try:
             x.cpu()
         except KeyboardInterrupt:
