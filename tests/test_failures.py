@@ -130,6 +130,19 @@ def test_one_threads_failure_leaves_the_others_alone():
     ]
 
 
+def test_two_bad_ops_raise_once():
+    table, bad = torch.ones(3).to("xla"), torch.tensor([7]).to("xla")
+    with pytest.raises(IndexError):
+        table[bad]
+        torch_xla.sync()
+        table[bad + 1]
+        torch_xla.sync(wait=True)
+    with pytest.raises(IndexError, match="index 7"):
+        [table[bad], table[bad + 1]][1].cpu()
+    torch_xla.sync(wait=True)
+    assert table.tolist() == [1, 1, 1]
+
+
 def test_a_failure_that_another_thread_has_met_stops_later_writes():
     table, kept = torch.ones(3).to("xla"), torch.zeros(2).to("xla")
     with pytest.raises(IndexError), ThreadPoolExecutor(1) as pool:

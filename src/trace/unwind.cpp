@@ -96,13 +96,16 @@ void Unwinding::sweep_computed(const Nodes& nodes) {
 
 bool Unwinding::settle_pending(const Node& node) {
   const Signature& signature = *node.signature;
+  const bool is_later = node.thread == thread_ && node.time >= time_;
   const auto is_undone = [&](const Signature::Write& write) {
     const Cell& old = *node.inputs[write.input];
-    return node.thread == thread_ && node.time >= time_ && existed(old) &&
+    return is_later && existed(old) &&
            (old.state == Cell::State::ready || old.state == Cell::State::failed);
   };
   std::exception_ptr error = error_of(node);
-  if (!error && std::ranges::none_of(signature.writes, is_undone)) return false;
+  // The CPU would not have reached this op, so it must not raise a second error later on.
+  const bool might_raise = is_later && signature.may_fail;
+  if (!error && !might_raise && std::ranges::none_of(signature.writes, is_undone)) return false;
   if (!error) error = first_error_;
   for (size_t i = 0; i < signature.results.size(); ++i) fail(node.results[i], error);
   for (size_t i = 0; i < signature.writes.size(); ++i) {
