@@ -93,7 +93,7 @@ def replay() -> None:
     def passes(forward: Callable[[torch.Tensor], torch.Tensor]) -> None:
         for _ in range(20):
             model.zero_grad()
-            forward(ids).square().mean().backward()  # type: ignore[no-untyped-call]
+            forward(ids).square().mean().backward()
             torch_xla.sync()
 
     ways = model, torch.compile(model, backend="openxla")
