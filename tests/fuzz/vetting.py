@@ -72,6 +72,16 @@ def _require_defined_cast(source, dtype):
         _require(limits.min <= values.min().item() and values.max().item() <= limits.max)
 
 
+def _skips_a_dim(statement, x):
+    """PyTorch has shortcuts for a size of 1, which a bounded size does not take."""
+    if 1 not in x.shape:
+        return False
+    if "einsum" in statement:
+        return x.dtype == torch.bool
+    may_copy = re.search(r"\.(reshape|flatten|contiguous)\(", statement)
+    return may_copy and x.stride() != torch.empty(x.shape).stride()
+
+
 class _Watch(TorchDispatchMode):
     def __init__(self):
         super().__init__()
@@ -164,6 +174,8 @@ class Draft:
         before = self.tensors()
         needed = VARIABLE.findall(re.sub(r"\bv\d+ = ", "", statement))
         if not before.keys() >= set(needed):
+            return False
+        if self.has_bounded_sizes and any(_skips_a_dim(statement, before[name]) for name in needed):
             return False
         with _Watch() as watch:
             error = self.machine.run(statement)
