@@ -81,3 +81,18 @@ def test_as_strided_of_a_bounded_tensor_has_a_gradient():
         with bounded_shapes(): v2 = v1[v1 > -9]
         v3 = gradients(v2.as_strided((2,), (2,), 1), v1)
     """)
+
+
+def test_a_complex_bound_is_refused_at_its_line_after_one_that_was_real():
+    check("""
+        v1 = data((3,), float32, 0)
+        v2 = v1.clamp(-2, 0j)
+        v3 = v1.clamp(-2, 1j)
+    """)
+
+
+def test_a_dim_of_size_one_has_a_say_in_the_strides_of_what_is_indexed():
+    check("""
+        v1 = data((12,), float32, 0).as_strided((1, 3, 2, 2), (6, 2, 6, 1))
+        v2 = v1[:, ints([1, 1, 1])]
+    """)

@@ -65,7 +65,8 @@ Tensor clamp_by_tensors(const Tensor& self, const Tensor& low, const Tensor& hig
 }
 
 Tensor clamp_by_numbers(const Tensor& self, Value low, Value high) {
-  const Pointwise op({self, low, high}, reals);
+  // Floats keep their type even beside a complex bound.
+  const Pointwise op(is_floating(self.dtype()) ? Tensors{self} : Tensors{self, low, high}, reals);
   for (Value* bound : {&low, &high}) {
     if (bound->defined()) *bound = checked_cast(*bound, op.dtype());
   }

@@ -45,16 +45,31 @@ struct Subscripts {
   int64_t before;  // how many axes of the result precede those of the indices
 };
 
+/// Those of `index` reshaped to the result's rank, in which an axis of size 1 has a stride too.
+Ints reshaped_strides(const Tensor& index, Value result, const Subscripts& at) {
+  const int64_t end = at.before + std::ssize(at.shape);
+  const Ints sizes = bounds(result.shape());
+  Ints strides(result.rank(), 0);
+  const bool ends_broadcast = index.rank() == 0 || index.shape().back() != at.shape.back();
+  int64_t spanned = ends_broadcast ? 0 : index.strides().back();
+  for (int64_t axis = result.rank() - 1; axis >= 0; --axis) {
+    const int64_t own = axis - (end - index.rank());
+    if (sizes[axis] == 1) {
+      strides[axis] = spanned;
+    } else if (at.before <= axis && axis < end) {
+      strides[axis] = own >= 0 && index.dim(own) != 1 ? index.strides()[own] : 0;
+      spanned = strides[axis] * sizes[axis];
+    }
+  }
+  return strides;
+}
+
 /// The CPU runs over `self` and the indices as over the operands of an elementwise op.
 Tensor in_indexed_order(Value result, const Tensor& self, const Subscripts& at) {
   const int64_t rank = std::ssize(at.shape);
   Tensors operands{{result, pick(joined(Ints(rank, 0), pick(self.strides(), at.rest)), at.order)}};
   for (const Tensor& index : at.given) {
-    Ints strides(result.rank(), 0);
-    for (int64_t i = 0; i < index.rank(); ++i) {
-      if (index.dim(i) != 1) strides[at.before + rank - index.rank() + i] = index.strides()[i];
-    }
-    operands.emplace_back(result, strides);
+    operands.emplace_back(result, reshaped_strides(index, result, at));
   }
   return like_operands(result, operands);
 }
