@@ -96,3 +96,12 @@ def test_a_dim_of_size_one_has_a_say_in_the_strides_of_what_is_indexed():
         v1 = data((12,), float32, 0).as_strided((1, 3, 2, 2), (6, 2, 6, 1))
         v2 = v1[:, ints([1, 1, 1])]
     """)
+
+
+@pytest.mark.parametrize("threshold", [-9, 9])
+def test_a_bad_index_raises_the_cpus_type_whether_or_not_a_bounded_tensor_is_empty(threshold):
+    check(f"""
+        v1 = data((3, 1, 5), float32, 0)
+        with bounded_shapes(): v2 = v1[v1[:, 0, 0] > {threshold}]
+        with recovery(): v2.index_select(2, ints([5]))
+    """)

@@ -133,6 +133,10 @@ Value index_select(Value self, int64_t dim, Value given) {
   require(x.dim(axis) != 0 || index.empty(), "elements to index");
   // The CPU has a kernel for dim 1 and a check for empty tensors, which raise differently.
   const bool special = axis == 1 || self.empty();
+  if (!special && is_open(self.shape())) {
+    const Value is_empty = eq(size_value(self.count(), DType::s64), 0);
+    checked_index(select(is_empty, index, 0), x.dim(axis), axis, Raises::runtime_error);
+  }
   checked_index(index, x.dim(axis), axis, special ? Raises::runtime_error : Raises::index_error);
   const Value result = move_axis(gather(x, {axis}, {index}), 0, axis);
   return self.rank() == 0 ? reshape(result, {}) : result;
