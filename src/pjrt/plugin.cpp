@@ -56,14 +56,18 @@ void on_ready(const Plugin& plugin, PJRT_Event* event,
   struct Waiter {
     const Plugin& plugin;
     std::function<void(std::exception_ptr)> done;
+    // Shows ThreadSanitizer the hand-over that it cannot see inside the plugin.
+    std::atomic_flag is_handed_over;
   };
   const auto callback = [](PJRT_Error* error, void* raw) noexcept {
     const std::unique_ptr<Waiter> waiter(static_cast<Waiter*>(raw));
+    std::ignore = waiter->is_handed_over.test(std::memory_order_acquire);
     waiter->done(error == nullptr ? nullptr
                                   : std::make_exception_ptr(waiter->plugin.consume(error)));
   };
   const auto until_registered = owned(plugin, event);
   auto waiter = std::make_unique<Waiter>(plugin, std::move(done));
+  waiter->is_handed_over.test_and_set(std::memory_order_release);
   PJRT_CALL(plugin, PJRT_Event_OnReady, .event = event, .callback = callback,
             .user_arg = waiter.get());
   std::ignore = waiter.release();  // the callback's now

@@ -13,9 +13,10 @@ OPTIONS = {
     # Python and XLA free little at exit. Tests ask for more memory than there is.
     "ASAN_OPTIONS": "detect_leaks=0 allocator_may_return_null=1 malloc_context_size=8",
     "UBSAN_OPTIONS": "print_stacktrace=1",
-    "TSAN_OPTIONS": f"allocator_may_return_null=1 suppressions='{HERE / 'thread.supp'}'",
+    # XLA and PyTorch order their `memcpy` and `free` by atomics that are not instrumented.
+    "TSAN_OPTIONS": "allocator_may_return_null=1 ignore_interceptors_accesses=1",
 }
-TESTS = {"asan": [], "tsan": ["-k", "thread"]}
+TESTS = {"asan": [], "tsan": ["-k", "thread or loader or ctrl_c or background"]}
 
 
 def runtime_library(name: str) -> str:
