@@ -116,3 +116,19 @@ def test_fourier_transforms():
         }
 
     same_results(compute, randn(2, 3, 5, 4))
+
+
+@pytest.mark.parametrize("settings", [{"XLA_CPU_AS_ACCELERATOR": "1"}, {"XLA_CPU_KERNELS": "none"}])
+def test_a_product_that_is_left_to_xla_sees_each_update_of_its_weight(tmp_path, settings):
+    source = """
+        import torch, torch_xla
+
+        x, weight = (torch.ones(256, 256).to("xla") for _ in range(2))
+        for step in range(1, 5):
+            product = x @ weight
+            torch_xla.sync(wait=True)
+            assert product.cpu().eq(256 * step).all()
+            weight.add_(1)
+            torch_xla.sync(wait=True)
+    """
+    run_script(source, tmp_path, XLA_TIER="compiled", **settings)
