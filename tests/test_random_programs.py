@@ -105,3 +105,24 @@ def test_a_bad_index_raises_the_cpus_type_whether_or_not_a_bounded_tensor_is_emp
         with bounded_shapes(): v2 = v1[v1[:, 0, 0] > {threshold}]
         with recovery(): v2.index_select(2, ints([5]))
     """)
+
+
+@pytest.mark.parametrize("mode", ["enable_grad", "no_grad", "inference_mode"])
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_pooling_a_transposed_sequence_gives_the_cpus_strides(mode, requires_grad):
+    check(f"""
+        v1 = data((2, 3, 4), float32, 0).requires_grad_({requires_grad})
+        with torch.{mode}(): v2 = F.max_pool1d(v1.mT, 2, 1)
+    """)
+
+
+@pytest.mark.parametrize(
+    "call", ["fill(1, {}, 1)", "copy(1, {}, v2)", "add(1, {}, v2)", "reduce(1, {}, v2, 'prod')"]
+)
+@pytest.mark.parametrize(("rows", "columns"), [(0, 0), (0, 3), (3, 0)])
+def test_indices_into_an_empty_tensor_are_checked_only_if_the_cpu_checks(call, rows, columns):
+    check(f"""
+        v1 = data(({rows}, {columns}), float32, 0)
+        v2 = data(({rows}, 1), float32, 0)
+        with recovery(): v1.index_{call.format("ints([7])")}
+    """)

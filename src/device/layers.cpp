@@ -6,6 +6,7 @@
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/group_norm_native.h>
+#include <ATen/ops/max_pool1d_native.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/scaled_dot_product_attention_native.h>
 #include <ATen/ops/where.h>
@@ -49,6 +50,15 @@ Tensor group_norm(const Tensor& input, int64_t groups, const std::optional<Tenso
                   const std::optional<Tensor>& bias, double eps, bool use_cudnn) {
   return at::native::group_norm(input, groups, weight, bias, eps, use_cudnn)
       .contiguous(input.suggest_memory_format());
+}
+
+/// Where it needs no gradient, the CPU has a kernel of its own, whose result is contiguous.
+Tensor max_pool1d(const Tensor& self, at::IntArrayRef size, at::IntArrayRef stride,
+                  at::IntArrayRef padding, at::IntArrayRef dilation, bool ceil_mode) {
+  const Tensor result = at::native::max_pool1d(self, size, stride, padding, dilation, ceil_mode);
+  const bool needs_gradient =
+      (self.requires_grad() && at::GradMode::is_enabled()) || self._fw_grad(0).defined();
+  return needs_gradient ? result : result.contiguous();
 }
 
 /// PyTorch copies the margins from one part of the result to another, and XLA the whole result for
@@ -96,6 +106,7 @@ void native_batch_norm(const c10::OperatorHandle& handle, torch::jit::Stack* sta
 void register_layers(torch::Library& library) {
   library.impl("scaled_dot_product_attention", scaled_dot_product_attention);
   library.impl("group_norm", group_norm);
+  library.impl("max_pool1d", max_pool1d);
   library.impl("_pad_circular", pad_circular);
 }
 

@@ -143,14 +143,16 @@ Value index_select(Value self, int64_t dim, Value given) {
 }
 
 /// Runs `write` on `self` and `source` for the `index_*` ops, which pair each index with a slice.
-Value write_slices(Value self, int64_t axis, Value given, Value source, Raises raises,
+/// Without `raises`, the indices go unchecked, as the CPU leaves them for some empty tensors.
+Value write_slices(Value self, int64_t axis, Value given, Value source,
+                   std::optional<Raises> raises,
                    const std::function<Value(const Writer&, Value, Value)>& join) {
   require_ordinary(self.dtype());
   const Value x = at_least_1d(self);
   const Value index = index_vector(given);
   require(at_least_1d(source).type() == Type{x.dtype(), with_dim(x.shape(), axis, index.count())},
           "a slice of the source for each index");
-  checked_index(index, x.dim(axis), axis, raises);
+  if (raises) checked_index(index, x.dim(axis), axis, *raises);
   const Writer write = [&](Value into, Value updates, const Combiner& combine) {
     return scatter(into, {axis}, {index}, updates, combine);
   };
@@ -159,7 +161,9 @@ Value write_slices(Value self, int64_t axis, Value given, Value source, Raises r
 
 Value index_copy(Value self, int64_t dim, Value index, Value source) {
   require(index.dtype() == DType::s64, "s64 indices");
-  return write_slices(self, wrap_axis(dim, self.rank()), index, source, Raises::index_error,
+  require(!self.empty() || source.empty(), "elements to write to");
+  return write_slices(self, wrap_axis(dim, self.rank()), index, source,
+                      self.empty() ? std::nullopt : std::optional(Raises::index_error),
                       [](const Writer& write, Value x, Value rows) { return write(x, rows, {}); });
 }
 
@@ -169,8 +173,9 @@ Value index_add(Value self, int64_t dim, Value index, Value source, Value alpha)
   // The CPU hands these calls to `scatter_add`, which raises differently.
   const bool as_scatter = self.rank() > 1 && (axis == 0 || axis == self.rank() - 1) &&
                           index.dtype() == DType::s64 && alpha.is_constant(1);
+  const Raises raises = as_scatter ? Raises::runtime_error : Raises::index_error;
   return write_slices(self, axis, index, source,
-                      as_scatter ? Raises::runtime_error : Raises::index_error,
+                      self.rank() > 1 && self.empty() ? std::nullopt : std::optional(raises),
                       [&](const Writer& write, Value x, Value rows) {
                         rows = widen(rows);
                         if (!alpha.is_constant(1)) {
@@ -197,7 +202,10 @@ Tensor index_fill(const Tensor& self, int64_t dim, Value index, Value number) {
   require(is_complex(self.dtype()) || !is_complex(number.dtype()), "a real value for real numbers");
   const int64_t axis = wrap_axis(dim, self.rank());
   const Value x = at_least_1d(self);
-  const Value places = wrapped_index(index_vector(index), x.dim(axis), axis);
+  const Value given = index_vector(index);
+  const bool fills_nothing = product(with_dim(x.shape(), axis, given.count())) == 0;
+  require(!x.empty() || fills_nothing, "elements to fill");
+  const Value places = fills_nothing ? given : wrapped_index(given, x.dim(axis), axis);
   const Value filled = scatter(x, {axis}, {places}, checked_cast(number, x.dtype()));
   return preserving(reshape(filled, self.shape()), self);
 }
