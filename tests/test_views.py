@@ -113,6 +113,28 @@ def test_comparing_part_of_a_mask_in_place_with_a_parameter():
     same_as_cpu(program)
 
 
+@pytest.mark.parametrize(
+    "transform",
+    [
+        torch.func.grad,
+        torch.func.jacfwd,
+        torch.func.hessian,
+        lambda f: torch.func.vmap(torch.func.grad(f)),
+        lambda f: torch.func.grad(torch.func.functionalize(f)),
+        lambda f: torch.func.functionalize(torch.func.grad(f)),
+    ],
+)
+def test_writes_to_views_under_function_transforms(transform):
+    def loss(x):
+        base = x * 2
+        view = base.transpose(0, 1)[1:]
+        view.select(-1, 0).mul_(3)
+        base[0].add_(x[1])
+        return view.square().sum() + base.sin().sum()
+
+    same_as_cpu(lambda device: transform(loss)(torch.randn(3, 3, 3).to(device)))
+
+
 def test_views_of_another_type_share_the_bytes():
     def program(device):
         words = torch.randn(4, 6).to(device)

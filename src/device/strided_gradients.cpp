@@ -72,6 +72,12 @@ bool has_symbols(const at::Tensor& view) {
          (view.is_view() && view._base().unsafeGetTensorImpl()->has_symbolic_sizes_strides());
 }
 
+/// Unlike `is_alias_of`, this accepts the wrappers of `torch.func`, which have no storage.
+bool share_storage(const at::Tensor& a, const at::Tensor& b) {
+  return a.unsafeGetTensorImpl()->unsafe_storage().is_alias_of(
+      b.unsafeGetTensorImpl()->unsafe_storage());
+}
+
 template <class Op, class Schema = typename Op::schema>
 struct ViewOp;
 
@@ -108,7 +114,7 @@ void derive_by_strides(const at::Tensor& view) {
     return;
   auto& origin = const_cast<torch::autograd::ViewInfo&>(meta->get_backward_view());
   const at::Tensor& base = origin.base_;
-  if (!origin.has_view_fn() || !view.is_alias_of(base)) return;
+  if (!origin.has_view_fn() || !share_storage(view, base)) return;
   const bool only_strides_differ = base.dtype() == view.dtype() &&
                                    base.is_conj() == view.is_conj() &&
                                    base.is_neg() == view.is_neg();
