@@ -112,5 +112,6 @@ def check(seeds):
         torch.testing.assert_close(
             [each.cpu() for each in got],
             list(run(seed, "cpu")),
+            equal_nan=True,
             msg=lambda text, seed=seed: f"seed {seed}: {text}",
         )

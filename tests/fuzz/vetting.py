@@ -126,8 +126,10 @@ class _Wary(Machine):
             if x.dtype in TOLERANCES:
                 # Nor at a pole or a jump, nor where the CPU's own rounding has a say.
                 wide = x.detach().to(torch.complex128 if x.is_complex() else torch.float64)
+                # On a branch cut a zero's sign decides, and the CPU's varies with vector widths.
+                direction = 1 + 1j if x.is_complex() else self._weights(wide)
                 for nudge in (0, 1e-7, -1e-7):
-                    others = compute(wide + nudge * self._weights(wide))
+                    others = compute(wide + nudge * direction)
                     for y, other in zip(results, others, strict=False):
                         margin = max(TOLERANCES[x.dtype] / 8, 1e-5)
                         _require(torch.allclose(y, _parts(other), rtol=margin, atol=margin))
