@@ -104,6 +104,8 @@ def test_a_bad_index_raises_the_cpus_type_whether_or_not_a_bounded_tensor_is_emp
         v1 = data((3, 1, 5), float32, 0)
         with bounded_shapes(): v2 = v1[v1[:, 0, 0] > {threshold}]
         with recovery(): v2.index_select(2, ints([5]))
+        with bounded_shapes(): v3 = v1.masked_select(v1 > {threshold})
+        with recovery(): v3.index_select(0, ints([15]))
     """)
 
 

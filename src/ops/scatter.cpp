@@ -131,9 +131,9 @@ Value index_select(Value self, int64_t dim, Value given) {
   if (self.rank() <= 1) require_ordinary(self.dtype());
   require(self.rank() > 0 || index.count() == 1, "one index for a 0-d tensor");
   require(x.dim(axis) != 0 || index.empty(), "elements to index");
-  // The CPU has a kernel for dim 1 and a check for empty tensors, which raise differently.
+  // The CPU has a kernel for dim 1 and a check for empty matrices, which raise differently.
   const bool special = axis == 1 || self.empty();
-  if (!special && is_open(self.shape())) {
+  if (!special && self.rank() > 1 && is_open(self.shape())) {
     const Value is_empty = eq(size_value(self.count(), DType::s64), 0);
     checked_index(select(is_empty, index, 0), x.dim(axis), axis, Raises::runtime_error);
   }
