@@ -130,8 +130,9 @@ def _try_nonsense(folder, choose):
         _call(folder)
     except (ValueError, TypeError) as error:
         assert "exported" in str(error), error
-    except RuntimeError:
-        assert path.name == files.STABLEHLO  # which XLA reads, at the first call
+    except (RuntimeError, IndexError):
+        # XLA reads it at the first call, and it holds the checks of indices.
+        assert path.name == files.STABLEHLO
     path.write_bytes(contents)
     files.write_sums(folder)
 
