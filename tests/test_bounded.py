@@ -259,6 +259,15 @@ def test_the_largest_of_nothing_raises():
         rows(0).amax(0).cpu()
 
 
+def test_batch_norm_of_a_vector_has_no_channels_to_read():
+    def normalized(count):
+        return F.batch_norm(rows(count)[:, 0], None, None, training=True)
+
+    assert normalized(0).cpu().shape == (0,)
+    with pytest.raises(IndexError, match="Dimension out of range"):
+        normalized(3)
+
+
 def test_a_huge_bound_is_not_laid_out():
     mask = mask_of(1 << 16, 3).to("xla")
     v = torch.ones(1 << 16, device="xla")[mask]

@@ -73,6 +73,12 @@ void nll_loss(const OperatorHandle&, const Usual& usual, Stack& stack) {
   if (stack[0].toTensor().dim() > 0) stack[0] = stack[0].toTensor().view_symint(target.sym_sizes());
 }
 
+/// PyTorch reads the second size unchecked, and a SymInt that is not there is a wild pointer.
+void batch_norm(const OperatorHandle&, const Usual& usual, Stack& stack) {
+  if (stack[0].toTensor().dim() < 2) throw hlo::NeedsFixedSize();
+  usual(stack);
+}
+
 Tensor one_hot(const Tensor& self, int64_t classes) {
   if (classes < 1 || self.scalar_type() != at::kLong) throw hlo::NeedsFixedSize();
   std::vector<c10::SymInt> sizes = self.sym_sizes().vec();
@@ -88,6 +94,7 @@ std::vector<Rule> composite_rules() {
       {"masked_select_backward", masked_select_backward},
       {"cross_entropy_loss", cross_entropy},
       {"nll_loss_nd", nll_loss},
+      {"_batch_norm_impl_index", batch_norm},
       {"one_hot", one_hot},
       {"dropout", dropout},
   };
