@@ -268,6 +268,14 @@ def test_batch_norm_of_a_vector_has_no_channels_to_read():
         normalized(3)
 
 
+def test_no_index_of_at_most_one_writes_nothing_to_a_moving_window():
+    x = torch.arange(12.0).to("xla")
+    for start in (4, 6, 8):
+        nowhere = torch.tensor([False]).to("xla").nonzero()[:, 0]
+        x[start : start + 2].index_put_((nowhere,), torch.tensor(-1.0).to("xla"))
+        assert x.tolist() == list(range(12))
+
+
 def test_a_huge_bound_is_not_laid_out():
     mask = mask_of(1 << 16, 3).to("xla")
     v = torch.ones(1 << 16, device="xla")[mask]

@@ -81,6 +81,16 @@ def test_writes_before_the_failed_op_stay_and_later_ones_are_undone():
         seen_too_early.item()
 
 
+@pytest.mark.parametrize("index", [3, -4])
+def test_one_bad_index_into_a_moving_window_writes_nothing(index):
+    x = torch.arange(12.0).to("xla")
+    for start in (4, 6, 8):
+        x[start : start + 2].index_fill_(0, torch.tensor([index]).to("xla"), -1)
+        with pytest.raises(IndexError):
+            torch_xla.sync(wait=True)
+        assert x.tolist() == list(range(12))
+
+
 def test_overwriting_heals_a_spoilt_tensor():
     picked = torch.ones(3).to("xla")[BAD.to("xla")]
     with pytest.raises(IndexError):

@@ -42,6 +42,36 @@ Ints sorted(Ints axes) {
   return axes;
 }
 
+bool name_one_place(const Values& indices) {
+  return std::ranges::all_of(indices, [](Value index) { return index.count() == 1; });
+}
+
+/// XLA makes a dynamic_slice of an access to one place. If `x` is a dynamic_slice too, it adds up
+/// the two starts without clamping this one, and so reads what lies beside `x`.
+Values moved_inside(Value x, const Ints& axes, Values indices) {
+  for (size_t i = 0; i < axes.size(); ++i)
+    indices[i] = clamp(cast(indices[i], DType::s64), 0, x.size(axes[i]) - 1);
+  return indices;
+}
+
+Value emit_scatter(Value x, const Ints& axes, Value vectors, Value updates,
+                   const Combiner& combine) {
+  const int64_t batch_rank = vectors.rank() - 1;
+  const std::string numbers =
+      text("#stablehlo.scatter<update_window_dims = [", range(batch_rank, updates.rank()),
+           "], inserted_window_dims = [", sorted(axes), "], scatter_dims_to_operand_dims = [", axes,
+           "], index_vector_dim = ", batch_rank, '>');
+  const Type element{x.dtype(), {}};
+  Region body = region({element, element}, [&](const Values& pair) {
+    return Values{combine ? combine(pair[0], pair[1]) : pair[1]};
+  });
+  return emit({.opcode = "stablehlo.scatter",
+               .operands = {x, vectors, updates},
+               .types = {x.type()},
+               .attributes = {{"scatter_dimension_numbers", numbers}},
+               .regions = {std::move(body)}})[0];
+}
+
 }  // namespace
 
 Value reshape(Value x, const Shape& shape) {
@@ -236,9 +266,10 @@ Value reverse(Value x, const Ints& axes) {
 Value gather(Value x, const Ints& axes, const Values& indices) {
   require(!axes.empty() && axes.size() == indices.size(), "an index for each axis");
   if (is_open(x) || is_open(indices)) return padded::gather(x, axes, indices);
-  const Value vectors = index_vectors(indices);
+  Value vectors = index_vectors(indices);
   const Shape shape = gathered_shape(x, axes, vectors);
   if (x.empty() || product(shape) == 0) return full(shape, 0, x.dtype());
+  if (name_one_place(indices)) vectors = index_vectors(moved_inside(x, axes, indices));
   Ints slice_sizes = bounds(x.shape());
   for (const int64_t axis : axes) slice_sizes[axis] = 1;
   const int64_t batch_rank = vectors.rank() - 1;
@@ -258,23 +289,14 @@ Value scatter(Value x, const Ints& axes, const Values& indices, Value updates,
   const Value vectors = index_vectors(indices);
   updates = broadcast_to(cast(updates, x.dtype()), gathered_shape(x, axes, vectors));
   if (x.empty() || updates.empty()) return x;
+  if (!name_one_place(indices)) return emit_scatter(x, axes, vectors, updates, combine);
   // XLA makes a dynamic_update_slice of a scatter to one place.
-  if (vectors.count() == std::ssize(axes) && updates.count() != x.count())
-    updates = safe_to_write(updates, x);
-  const int64_t batch_rank = vectors.rank() - 1;
-  const std::string numbers =
-      text("#stablehlo.scatter<update_window_dims = [", range(batch_rank, updates.rank()),
-           "], inserted_window_dims = [", sorted(axes), "], scatter_dims_to_operand_dims = [", axes,
-           "], index_vector_dim = ", batch_rank, '>');
-  const Type element{x.dtype(), {}};
-  Region body = region({element, element}, [&](const Values& pair) {
-    return Values{combine ? combine(pair[0], pair[1]) : pair[1]};
-  });
-  return emit({.opcode = "stablehlo.scatter",
-               .operands = {x, vectors, updates},
-               .types = {x.type()},
-               .attributes = {{"scatter_dimension_numbers", numbers}},
-               .regions = {std::move(body)}})[0];
+  if (updates.count() != x.count()) updates = safe_to_write(updates, x);
+  const Values inside = moved_inside(x, axes, indices);
+  Value is_inside = constant(true, DType::pred);
+  for (size_t i = 0; i < axes.size(); ++i)
+    is_inside = is_inside & reshape(eq(inside[i], cast(indices[i], DType::s64)), {});
+  return select(is_inside, emit_scatter(x, axes, index_vectors(inside), updates, combine), x);
 }
 
 }  // namespace lazuli::hlo

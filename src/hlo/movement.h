@@ -28,7 +28,7 @@ Value narrow(Value x, int64_t axis, int64_t start, Dim length, int64_t step = 1)
 /// The slice at `index`, without `axis`.
 Value take(Value x, int64_t axis, int64_t index);
 Value slice(Value x, const Ints& starts, const Shape& lengths, const Ints& steps);
-/// `starts` are integer scalars of one type. XLA moves a box that sticks out back inside.
+/// `starts` are integer scalars of one type. The box has to lie inside `x`.
 Value dynamic_slice(Value x, const Values& starts, const Shape& lengths);
 Value dynamic_update_slice(Value x, Value update, const Values& starts);
 
@@ -41,7 +41,7 @@ Value stack(Values parts, int64_t axis);
 Value reverse(Value x, const Ints& axes);
 
 /// NumPy's advanced indexing: `indices[i]` indexes axis `axes[i]`. The indices broadcast to one
-/// shape, which the result starts with; the other axes of `x` follow. XLA clamps bad indices.
+/// shape, which the result starts with; the other axes of `x` follow. Bad indices are clamped.
 Value gather(Value x, const Ints& axes, const Values& indices);
 
 using Combiner = std::function<Value(Value, Value)>;
