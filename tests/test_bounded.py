@@ -254,6 +254,40 @@ def test_sizes_that_are_not_equal_raise_and_stay_what_they_were():
     assert (len(a), len(b)) == (3, 5)
 
 
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda a, b: a.masked_select(b > 0),
+        lambda a, b: torch.broadcast_tensors(a, b),
+        lambda a, b: a.view(-1, 2, 3) @ b.view(-1, 3, 2),
+        lambda a, b: torch.where(a > 0, a, b),
+        F.cosine_similarity,
+        lambda a, b: a.take_along_dim((b[:, :2] > 0).long(), -1),
+        lambda a, b: torch.einsum("bi, bj -> bij", a, b),
+        lambda a, b: torch.einsum("...i,...i", a.view(-1, 2, 3), b.view(-1, 2, 3)),
+    ],
+)
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_bounded_size_of_one_broadcasts_against_a_plain_size(op, swapped):
+    def program(device):
+        pair = [rows(1, device), torch.randn(3, 6).to(device)]
+        return on_host(op(*(pair[::-1] if swapped else pair)))
+
+    torch.testing.assert_close(program("xla"), program("cpu"))
+
+
+def test_broadcasting_composites_keep_a_shared_size_bounded():
+    def program(x):
+        y = x.view(-1, 2, 3)
+        return [
+            (y @ y.mT).sum(0),
+            torch.einsum("...i,...i,i", y, y, x.sum(0)[:3]).sum(0),
+            torch.broadcast_tensors(x, x[:, :1])[1].sum(0),
+        ]
+
+    one_program_for_all_counts(program)
+
+
 def test_the_largest_of_nothing_raises():
     with pytest.raises(IndexError, match="non-zero size"):
         rows(0).amax(0).cpu()

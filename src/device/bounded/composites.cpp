@@ -4,6 +4,9 @@
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/where.h>
 
+#include <map>
+#include <sstream>
+
 #include "device/bounded/rules.h"
 
 namespace lazuli::device::bounded {
@@ -42,8 +45,65 @@ Tensor dropout(const Tensor& input, double p, bool train) {
 }
 
 Tensor masked_select_backward(const Tensor& grad, const Tensor& input, const Tensor& mask) {
+  require_broadcast(input, mask);
   const auto sizes = at::infer_size_symdimvector(input.sym_sizes(), mask.sym_sizes());
   return input.new_zeros_symint(sizes).masked_scatter(mask, grad);
+}
+
+void broadcast_tensors(const OperatorHandle&, const Usual& usual, Stack& stack) {
+  const std::vector<Tensor> tensors = stack[0].toTensorVector();
+  for (const Tensor& open : tensors) {
+    if (!is_symbolic(open)) continue;
+    for (const Tensor& other : tensors) require_broadcast(open, other);
+  }
+  usual(stack);
+}
+
+template <int64_t Spared>
+void broadcasting_pair(const OperatorHandle&, const Usual& usual, Stack& stack) {
+  require_broadcast(stack[0].toTensor(), stack[1].toTensor(), Spared);
+  usual(stack);
+}
+
+void take_along_dim(const OperatorHandle&, const Usual& usual, Stack& stack) {
+  const Tensor& self = stack[0].toTensor();
+  const Tensor& indices = stack[1].toTensor();
+  if (!stack[2].isNone() && self.dim() == indices.dim()) {
+    const int64_t along = at::maybe_wrap_dim(stack[2].toInt(), self.dim());
+    for (int64_t axis = 0; axis < self.dim(); ++axis) {
+      if (axis != along) require_broadcast(self.sym_size(axis), indices.sym_size(axis));
+    }
+  }
+  usual(stack);
+}
+
+/// One for each axis: its letter or, under an ellipsis, a negative count from the end of that.
+std::vector<int64_t> einsum_labels(std::string term, int64_t rank) {
+  std::erase(term, ' ');
+  const size_t ellipsis = term.find("...");
+  if (ellipsis != std::string::npos) term.erase(ellipsis, 3);
+  std::vector<int64_t> labels(term.begin(), term.end());
+  for (int64_t label = -1; ellipsis != std::string::npos && std::ssize(labels) < rank; --label)
+    labels.insert(labels.begin() + static_cast<int64_t>(ellipsis), label);
+  if (std::ssize(labels) != rank) throw hlo::NeedsFixedSize();
+  return labels;
+}
+
+void einsum(const OperatorHandle&, const Usual& usual, Stack& stack) {
+  const std::string& equation = stack[0].toStringRef();
+  std::istringstream terms(equation.substr(0, equation.find("->")));
+  std::map<int64_t, std::vector<c10::SymInt>> sizes_by_label;
+  for (const Tensor& operand : stack[1].toTensorVector()) {
+    std::string term;
+    std::getline(terms, term, ',');
+    const std::vector<int64_t> labels = einsum_labels(term, operand.dim());
+    for (int64_t axis = 0; axis < operand.dim(); ++axis) {
+      std::vector<c10::SymInt>& met = sizes_by_label[labels[axis]];
+      for (const c10::SymInt& size : met) require_broadcast(size, operand.sym_size(axis));
+      met.push_back(operand.sym_size(axis));
+    }
+  }
+  usual(stack);
 }
 
 /// PyTorch compares the shapes to tell probabilities from class indices.
@@ -92,6 +152,11 @@ std::vector<Rule> composite_rules() {
   return {
       {"scaled_dot_product_attention", attention},
       {"masked_select_backward", masked_select_backward},
+      {"broadcast_tensors", broadcast_tensors},
+      {"cosine_similarity", broadcasting_pair<0>},
+      {"matmul", broadcasting_pair<2>},
+      {"take_along_dim", take_along_dim},
+      {"einsum", einsum},
       {"cross_entropy_loss", cross_entropy},
       {"nll_loss_nd", nll_loss},
       {"_batch_norm_impl_index", batch_norm},

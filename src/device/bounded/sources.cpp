@@ -90,6 +90,7 @@ std::optional<Returns> masked_select(const trace::Op&, Arguments arguments) {
   const Tensor& self = arguments[0].toTensor();
   const Tensor& mask = arguments[1].toTensor();
   if (mask.scalar_type() != at::kBool || mask.device() != self.device()) return std::nullopt;
+  require_broadcast(self, mask);
   const auto sizes = at::infer_size_symdimvector(self.sym_sizes(), mask.sym_sizes());
   if (sizes.empty()) return std::nullopt;
   return Returns{selected(self.expand_symint(sizes), mask.expand_symint(sizes))};

@@ -149,6 +149,18 @@ void settle(const at::Tensor& tensor) {
   make_plain(tensor);
 }
 
+void require_broadcast(const c10::SymInt& a, const c10::SymInt& b) {
+  const Dim first = dim_of(a);
+  const Dim second = dim_of(b);
+  if ((first.is_open() || second.is_open()) && first != 1 && second != 1)
+    require_equal(first, second);
+}
+
+void require_broadcast(const at::Tensor& a, const at::Tensor& b, int64_t spared) {
+  for (int64_t back = spared + 1; back <= std::min(a.dim(), b.dim()); ++back)
+    require_broadcast(a.sym_size(-back), b.sym_size(-back));
+}
+
 at::Tensor wrapped_size(const Dim& size) {
   c10::Device device = c10::kXLA;
   for_each_count(size, [&](const hlo::FactorPtr& count) {

@@ -26,6 +26,12 @@ void make_plain(const at::Tensor& tensor);
 /// Settles the tensor's sizes, if it has any that are open, and makes it an ordinary one.
 void settle(const at::Tensor& tensor);
 
+/// Throws NeedsFixedSize if an open size meets one that it cannot be taken to equal. It may turn
+/// out to be 1, which PyTorch's own broadcasting does not ask.
+void require_broadcast(const c10::SymInt& a, const c10::SymInt& b);
+/// The same for all axes, aligned at the end, but for the last `spared`.
+void require_broadcast(const at::Tensor& a, const at::Tensor& b, int64_t spared = 0);
+
 /// Where an op takes a tensor and is given a number, PyTorch wraps it. This is a wrapped size: a
 /// scalar on the device, that counts as a Python integer when types are promoted.
 at::Tensor wrapped_size(const Dim& size);
