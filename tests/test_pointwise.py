@@ -1,6 +1,6 @@
 """The corners of pointwise ops and ranges, against the CPU."""
 
-from math import inf, nan
+from math import inf, log2, nan
 
 import pytest
 import torch
@@ -96,9 +96,24 @@ def test_results_that_programs_count_on_being_exact():
             "mantissa": torch.frexp(n).mantissa,
             "exponent": torch.frexp(n).exponent,
             "ldexp": torch.ldexp(n * 2.0**-100, n.int() + 130),
+            "lgamma": torch.lgamma(n[:3]),
+            "hypot": torch.hypot(5 * n, 12 * n),
+            "abs": torch.complex(n * n - 9, 6 * n).abs(),
         }
 
     assert_as_on_cpu(compute, torch.arange(60.0), **EXACT)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_lengths_neither_overflow_nor_vanish(dtype):
+    limits = torch.finfo(dtype)
+    sizes = torch.logspace(log2(limits.tiny) + 1, log2(limits.max) - 1, 80, base=2, dtype=dtype)
+
+    def compute(a, b):
+        return {"hypot": torch.hypot(a, b), "abs": torch.complex(a, b).abs()}
+
+    sides = torch.cat([sizes, -sizes, FLOATS])
+    assert_as_on_cpu(compute, *pairs(sides, sides), rtol=2 * limits.eps, atol=0)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

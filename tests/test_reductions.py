@@ -4,6 +4,7 @@ from math import inf, nan
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from .support import same_results
 
@@ -54,6 +55,21 @@ def test_nothing_has_no_extreme(name):
 def test_small_integers_are_summed_as_int64():
     x = torch.full((3, 200), 200, dtype=torch.uint8)
     same_results(lambda x: along("sum cumsum any", x, 1) | {"bool": (x > 0).sum()}, x)
+
+
+@pytest.mark.parametrize(("dtype", "count"), [(torch.float32, 41), (torch.float64, 49)])
+def test_an_average_of_equal_numbers_is_that_number(dtype, count):
+    """Multiplying by the reciprocal of these counts gives less."""
+
+    def compute(x):
+        return {
+            "accuracy": (x == x).to(dtype).mean(),
+            "rows": x.mean(1),
+            "loss": F.l1_loss(x[:1] + 1, x[:1]),
+            "pool": F.avg_pool1d(x, count),
+        }
+
+    same_results(compute, torch.arange(30, dtype=dtype).repeat(count, 1).t(), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -1,5 +1,6 @@
 #include "hlo/elementwise.h"
 
+#include <limits>
 #include <utility>
 
 #include "hlo/builder.h"
@@ -211,9 +212,22 @@ Value atan2(const Term& y, const Term& x) {
   return checked(binary("stablehlo.atan2", y, x), is_inexact);
 }
 
+Value hypot(Value a, Value b) {
+  // XLA avoids overflow by dividing, which rounds. A power of two does not.
+  const double far = a.dtype() == DType::f64 ? 0x1p450 : 0x1p50;
+  const double shift = a.dtype() == DType::f64 ? 0x1p600 : 0x1p90;
+  const Value larger = maximum(abs(a), abs(b));
+  const Value one = constant(1, a.dtype());
+  const Value scale = select(larger > far, 1 / shift, select(larger < 1 / far, shift, one));
+  const Value x = a * scale;
+  const Value y = b * scale;
+  const double infinity = std::numeric_limits<double>::infinity();
+  return select(eq(abs(a), infinity) | eq(abs(b), infinity), infinity, sqrt(x * x + y * y) / scale);
+}
+
 Value abs(Value x) {
   if (is_bool(x.dtype()) || is_unsigned(x.dtype())) return x;
-  return elementwise("stablehlo.abs", {x}, real_type(x.dtype()));
+  return is_complex(x.dtype()) ? hypot(real(x), imag(x)) : unary("stablehlo.abs", x);
 }
 
 Value sign(Value x) {

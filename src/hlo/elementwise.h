@@ -72,6 +72,8 @@ Value clamp(Value x, const Term& low, const Term& high);
 
 Value pow(const Term& base, const Term& exponent);
 Value atan2(const Term& y, const Term& x);
+/// Exact wherever the squares and the root are, as for 5 and 12. Takes f32 or f64.
+Value hypot(Value a, Value b);
 Value abs(Value x);
 Value sign(Value x);
 Value exp(Value x);

@@ -4,10 +4,6 @@
 namespace lazuli::lower {
 namespace {
 
-Value hypot(Value a, Value b) {
-  return select(is_infinite(a) | is_infinite(b), infinity, abs(complex(a, b)));
-}
-
 /// The logarithm of `base ** a + base ** b`, where `unit` is the natural logarithm of the base.
 Value log_of_sum(Value a, Value b, double unit) {
   const Value a_leads = real(a) >= real(b);
@@ -25,7 +21,7 @@ Value times_log(Value x, Value y) {
 
 constexpr BinaryOp binary_ops[] = {
     {"atan2", "default", as_floats, [](Value y, Value x) { return atan2(y, x); }},
-    {"hypot", "default", floats, hypot},
+    {"hypot", "default", floats, hlo::hypot},
     {"copysign", "Tensor Scalar", as_floats, copy_sign},
     {"logaddexp", "default", floats | complexes,
      [](Value a, Value b) { return log_of_sum(a, b, 1); }},

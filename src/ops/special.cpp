@@ -77,11 +77,14 @@ Tensor polygamma(int64_t order, const Tensor& self) {
   return op.result(select(eq(x, infinity), 0, select(eq(x, -infinity), not_a_number, y)));
 }
 
+/// XLA's misses the two zeros, which are the logarithms of 0! and 1!.
+Value lgamma(Value x) { return select(eq(x, 1) | eq(x, 2), 0, unary("chlo.lgamma", x)); }
+
 Value mvlgamma(const Tensor& self, int64_t order) {
   require(order >= 1 && !is_bool(self.dtype()), "numbers, and a positive order");
   const Pointwise op({self}, as_floats);
   const Value x = unsqueeze(op(self), self.rank());
-  const Value terms = unary("chlo.lgamma", x - 0.5 * iota({order}, 0, x.dtype()));
+  const Value terms = lgamma(x - 0.5 * iota({order}, 0, x.dtype()));
   const auto p = static_cast<double>(order);
   return op.result(sum(terms, {self.rank()}) + p * (p - 1) / 4 * std::log(std::numbers::pi));
 }
@@ -94,7 +97,7 @@ constexpr UnaryOp unary_ops[] = {
     {"special_log_ndtr", as_wide_floats, log_ndtr},
     {"special_ndtri", as_wide_floats, ndtri},
     {"special_entr", as_floats, entr},
-    {"lgamma", as_floats, [](Value x) { return unary("chlo.lgamma", x); }},
+    {"lgamma", as_floats, lgamma},
     {"digamma", as_floats, digamma},
 };
 
