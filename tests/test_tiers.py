@@ -169,3 +169,17 @@ def test_an_unknown_compiler_flag_is_an_error_that_costs_no_tensor():
     finally:
         torch_xla.set_custom_compile_options({})
     assert x.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("tier", ["interpreted", "compiled"])
+def test_empty_results_that_the_cpu_misshapes(tier, tmp_path):
+    source = """
+        import json, torch, torch_xla
+        ones = lambda *shape: torch.ones(shape, device="xla")
+        results = [
+            torch.pixel_unshuffle(ones(0, 1, 6, 6), 3),
+            torch.addmv(ones(1), ones(0, 4), ones(4)),
+        ]
+        print(json.dumps([x.cpu().shape for x in results]))
+    """
+    assert script_result(source, tmp_path, XLA_TIER=tier) == [[0, 9, 2, 2], [0]]

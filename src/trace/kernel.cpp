@@ -138,6 +138,8 @@ KernelRun run_kernel(const Signature& signature, c10::ArrayRef<c10::Storage> sto
 
 void copy_result(const Signature& signature, const at::Tensor& result, const Layout& layout,
                  const c10::Storage& destination) {
+  // Some kernels, such as pixel_unshuffle's, take a shortcut to an empty result and misshape it.
+  if (hlo::product(layout.sizes) == 0) return;
   const bool default_changed = signature.default_dtype != c10::get_default_dtype_as_scalartype();
   if (!has_form(result, layout) && !(default_changed && result.sizes() == layout.sizes)) {
     bug(text(signature.op->name, " was to give ", describe(layout.dtype, layout.sizes),
