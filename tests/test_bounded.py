@@ -276,6 +276,23 @@ def test_a_bounded_size_of_one_broadcasts_against_a_plain_size(op, swapped):
     torch.testing.assert_close(program("xla"), program("cpu"))
 
 
+@pytest.mark.parametrize("dim", [None, 0, -1])
+def test_one_count_of_repeats_holds_for_all_elements(dim):
+    def program(device):
+        repeats = (rows(1, device)[:, 0] < 100) * 2
+        return on_host(torch.randn(3, 2).to(device).repeat_interleave(repeats, dim))
+
+    torch.testing.assert_close(program("xla"), program("cpu"))
+
+
+def test_attention_over_nothing_takes_any_type():
+    def program(device):
+        x = rows(0, device).to(torch.complex64)
+        return on_host(F.scaled_dot_product_attention(x, x, x))
+
+    torch.testing.assert_close(program("xla"), program("cpu"))
+
+
 def test_broadcasting_composites_keep_a_shared_size_bounded():
     def program(x):
         y = x.view(-1, 2, 3)

@@ -23,6 +23,7 @@ void attention(const OperatorHandle&, const Usual& usual, Stack& stack) {
   const Tensor value = stack[2].toTensor();
   auto mask = stack[3].toOptional<Tensor>();
   const bool may_be_empty = dim_of(query.sym_numel() * key.sym_numel()).least() == 0;
+  if (!query.is_floating_point()) throw hlo::NeedsFixedSize();
   if (!may_be_empty || query.dim() < 2 || key.dim() < 2 || value.dim() < 2 ||
       query.dtype() != key.dtype() || query.dtype() != value.dtype()) {
     return usual(stack);
@@ -73,6 +74,16 @@ void take_along_dim(const OperatorHandle&, const Usual& usual, Stack& stack) {
     for (int64_t axis = 0; axis < self.dim(); ++axis) {
       if (axis != along) require_broadcast(self.sym_size(axis), indices.sym_size(axis));
     }
+  }
+  usual(stack);
+}
+
+void repeat_interleave(const OperatorHandle&, const Usual& usual, Stack& stack) {
+  const Tensor& self = stack[0].toTensor();
+  const Tensor& repeats = stack[1].toTensor();
+  if (repeats.dim() == 1) {
+    require_broadcast(repeats.sym_size(0),
+                      stack[2].isNone() ? self.sym_numel() : self.sym_size(stack[2].toInt()));
   }
   usual(stack);
 }
@@ -156,6 +167,7 @@ std::vector<Rule> composite_rules() {
       {"cosine_similarity", broadcasting_pair<0>},
       {"matmul", broadcasting_pair<2>},
       {"take_along_dim", take_along_dim},
+      {"repeat_interleave.self_Tensor", repeat_interleave},
       {"einsum", einsum},
       {"cross_entropy_loss", cross_entropy},
       {"nll_loss_nd", nll_loss},
