@@ -72,14 +72,28 @@ def _require_defined_cast(source, dtype):
         _require(limits.min <= values.min().item() and values.max().item() <= limits.max)
 
 
+def _operands(statement):
+    return VARIABLE.findall(re.sub(r"\bv\d+ = ", "", statement))
+
+
 def _skips_a_dim(statement, x):
-    """PyTorch has shortcuts for a size of 1, which a bounded size does not take."""
+    """PyTorch has shortcuts for sizes of 0 and 1, which a bounded size does not take."""
+    if "view_as_complex" in statement:
+        return bool({0, 1} & set(x.shape))
     if 1 not in x.shape:
         return False
     if "einsum" in statement:
         return x.dtype == torch.bool
     may_copy = re.search(r"\.(reshape|flatten|contiguous)\(", statement)
     return may_copy and x.stride() != torch.empty(x.shape).stride()
+
+
+def _may_broadcast_bounded_sizes(statement, tensors):
+    """Which the device refuses. Tensors that had one shape may differ when a step is repeated."""
+    if "gradients(" in statement:
+        return False
+    parts = (_operands(part) for part in statement.split(";"))
+    return any(len({tensors[name].shape for name in part}) > 1 for part in parts)
 
 
 class _Watch(TorchDispatchMode):
@@ -173,11 +187,13 @@ class Draft:
 
     def offer(self, statement, may_raise=True):
         """Returns whether it was taken."""
-        before = self.tensors()
-        needed = VARIABLE.findall(re.sub(r"\bv\d+ = ", "", statement))
+        before, needed = self.tensors(), _operands(statement)
         if not before.keys() >= set(needed):
             return False
-        if self.has_bounded_sizes and any(_skips_a_dim(statement, before[name]) for name in needed):
+        if self.has_bounded_sizes and (
+            any(_skips_a_dim(statement, before[name]) for name in needed)
+            or _may_broadcast_bounded_sizes(statement, before)
+        ):
             return False
         with _Watch() as watch:
             error = self.machine.run(statement)
