@@ -305,6 +305,10 @@ def test_broadcasting_composites_keep_a_shared_size_bounded():
     one_program_for_all_counts(program)
 
 
+def test_a_histogram_finds_its_own_range_even_of_nothing():
+    one_program_for_all_counts(lambda x: x.histc(4))
+
+
 def test_the_largest_of_nothing_raises():
     with pytest.raises(IndexError, match="non-zero size"):
         rows(0).amax(0).cpu()

@@ -82,7 +82,8 @@ Value histc(Value self, int64_t bins, double low, double high) {
   if (low == high) {
     left = min(x, {0});
     right = max(x, {0});
-    check(is_finite(left) & is_finite(right), Raises::runtime_error,
+    const Value is_empty = eq(size_value(x.count(), DType::s64), 0);
+    check(is_empty | (is_finite(left) & is_finite(right)), Raises::runtime_error,
           "torch.histc: the range of the input is not finite");
     const Value margin = cast(eq(left, right), x.dtype());
     left = left - margin;
