@@ -305,6 +305,23 @@ def test_broadcasting_composites_keep_a_shared_size_bounded():
     one_program_for_all_counts(program)
 
 
+@pytest.mark.parametrize("change", [torch.Tensor.t_, lambda x: x.unsqueeze_(0)])
+@pytest.mark.parametrize("changed", ["base", "view"])
+@pytest.mark.parametrize("written", ["base", "view", "neither"])
+def test_gradients_of_a_view_after_a_change_of_shape_in_place(change, changed, written):
+    def program(device):
+        weight = torch.arange(20.0).view(5, 4).to(device).requires_grad_()
+        base = weight[weight[:, 0] != 8]
+        tensors = {"base": base, "view": base[:, 1:3], "neither": weight.clone()}
+        change(tensors[changed])
+        tensors["later view"] = tensors["view"][..., :1]
+        tensors[written].mul_(3)
+        sum(x.square().cumsum(0).sum() for x in tensors.values()).backward()
+        return weight.grad.cpu()
+
+    assert torch.equal(program("xla"), program("cpu"))
+
+
 def test_a_histogram_finds_its_own_range_even_of_nothing():
     one_program_for_all_counts(lambda x: x.histc(4))
 

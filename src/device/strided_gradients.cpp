@@ -22,10 +22,15 @@
 #include <torch/csrc/autograd/variable.h>
 #include <torch/library.h>
 
+#include <algorithm>
+
 namespace lazuli::device {
 namespace {
 
-class StridedView final : public torch::autograd::ViewFunc {
+using torch::autograd::ViewFunc;
+using torch::autograd::ViewInfo;
+
+class StridedView final : public ViewFunc {
  public:
   StridedView(const at::Tensor& view, const at::Tensor& base)
       : sizes_(view.sym_sizes().vec()),
@@ -67,6 +72,38 @@ class StridedView final : public torch::autograd::ViewFunc {
   bool conjugates_, negates_;
 };
 
+bool surely_equal(c10::SymIntArrayRef first, c10::SymIntArrayRef second) {
+  return std::ranges::equal(first, second, [](const c10::SymInt& a, const c10::SymInt& b) {
+    return TORCH_STATICALLY_KNOWN_TRUE(a.sym_eq(b));
+  });
+}
+
+/// The view ops keep a size bounded in their gradients, which `as_strided` does not. So they are
+/// replayed for as long as the base is laid out as it was.
+class BoundedView final : public ViewFunc {
+ public:
+  BoundedView(const at::Tensor& view, const at::Tensor& base, std::unique_ptr<ViewFunc> ops)
+      : base_sizes_(base.sym_sizes().vec()),
+        base_strides_(base.sym_strides().vec()),
+        ops_(std::move(ops)),
+        strided_(std::make_shared<StridedView>(view, base)) {}
+
+  at::Tensor operator()(const at::Tensor& base) const override {
+    const bool is_unchanged = surely_equal(base.sym_sizes(), base_sizes_) &&
+                              surely_equal(base.sym_strides(), base_strides_);
+    return (is_unchanged ? *ops_ : *strided_)(base);
+  }
+
+  std::unique_ptr<ViewFunc> clone_and_set(std::optional<std::vector<c10::SymInt>>,
+                                          std::optional<std::vector<at::Tensor>>) const override {
+    return std::make_unique<BoundedView>(*this);
+  }
+
+ private:
+  std::vector<c10::SymInt> base_sizes_, base_strides_;
+  std::shared_ptr<const ViewFunc> ops_, strided_;
+};
+
 bool has_symbols(const at::Tensor& view) {
   return view.unsafeGetTensorImpl()->has_symbolic_sizes_strides() ||
          (view.is_view() && view._base().unsafeGetTensorImpl()->has_symbolic_sizes_strides());
@@ -76,6 +113,28 @@ bool has_symbols(const at::Tensor& view) {
 bool share_storage(const at::Tensor& a, const at::Tensor& b) {
   return a.unsafeGetTensorImpl()->unsafe_storage().is_alias_of(
       b.unsafeGetTensorImpl()->unsafe_storage());
+}
+
+/// Null unless autograd replays ops for `view`, and strides could take their place.
+ViewInfo* replaceable_origin(const at::Tensor& view) {
+  const auto* meta = torch::autograd::impl::get_view_autograd_meta(view);
+  if (meta == nullptr || !meta->has_bw_view() || view.unsafeGetTensorImpl()->is_python_dispatch())
+    return nullptr;
+  auto& origin = const_cast<ViewInfo&>(meta->get_backward_view());
+  const at::Tensor& base = origin.base_;
+  if (!origin.has_view_fn() || !share_storage(view, base)) return nullptr;
+  const bool only_strides_differ = base.dtype() == view.dtype() &&
+                                   base.is_conj() == view.is_conj() &&
+                                   base.is_neg() == view.is_neg();
+  const bool is_plain = !base.is_conj() && !base.is_neg() &&
+                        toRealValueType(base.scalar_type()) == toRealValueType(view.scalar_type());
+  return only_strides_differ || is_plain ? &origin : nullptr;
+}
+
+void derive_by_ops_or_strides(const at::Tensor& view) {
+  if (ViewInfo* origin = replaceable_origin(view))
+    origin->view_fn_ =
+        std::make_unique<BoundedView>(view, origin->base_, std::move(origin->view_fn_));
 }
 
 template <class Op, class Schema = typename Op::schema>
@@ -89,8 +148,11 @@ struct ViewOp<Op, Result(Arguments...)> {
     Result result = Op::redispatch(keys, std::forward<Arguments>(arguments)...);
     if (!c10::GradMode::is_enabled()) return result;
     for (const at::Tensor& view : at::TensorList(result)) {
-      // With a bounded size only the op itself has a rule for its gradient.
-      if (std::is_same_v<Op, at::_ops::as_strided> || !has_symbols(view)) derive_by_strides(view);
+      if (std::is_same_v<Op, at::_ops::as_strided> || !has_symbols(view)) {
+        derive_by_strides(view);
+      } else {
+        derive_by_ops_or_strides(view);
+      }
     }
     return result;
   }
@@ -109,18 +171,8 @@ void add_views(torch::Library& library) {
 }  // namespace
 
 void derive_by_strides(const at::Tensor& view) {
-  const auto* meta = torch::autograd::impl::get_view_autograd_meta(view);
-  if (meta == nullptr || !meta->has_bw_view() || view.unsafeGetTensorImpl()->is_python_dispatch())
-    return;
-  auto& origin = const_cast<torch::autograd::ViewInfo&>(meta->get_backward_view());
-  const at::Tensor& base = origin.base_;
-  if (!origin.has_view_fn() || !share_storage(view, base)) return;
-  const bool only_strides_differ = base.dtype() == view.dtype() &&
-                                   base.is_conj() == view.is_conj() &&
-                                   base.is_neg() == view.is_neg();
-  const bool is_plain = !base.is_conj() && !base.is_neg() &&
-                        toRealValueType(base.scalar_type()) == toRealValueType(view.scalar_type());
-  if (only_strides_differ || is_plain) origin.view_fn_ = std::make_unique<StridedView>(view, base);
+  if (ViewInfo* origin = replaceable_origin(view))
+    origin->view_fn_ = std::make_unique<StridedView>(view, origin->base_);
 }
 
 TORCH_LIBRARY_IMPL(aten, AutogradXLA, library) {

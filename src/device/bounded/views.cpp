@@ -5,6 +5,7 @@
 #include <ATen/WrapDimUtils.h>
 
 #include "device/bounded/rules.h"
+#include "device/strided_gradients.h"
 
 namespace lazuli::device::bounded {
 namespace {
@@ -37,6 +38,7 @@ const Tensor& restride(const Tensor& self, SymIntArrayRef sizes, SymIntArrayRef 
   require_open(is_symbolic(self) && is_open(view));
   self.unsafeGetTensorImpl()->set_sizes_and_strides(symbolic(view.sizes), symbolic(view.strides),
                                                     symbolic(view.offset));
+  derive_by_strides(self);
   return self;
 }
 
