@@ -83,7 +83,7 @@ def _skips_a_dim(statement, x):
     if 1 not in x.shape:
         return False
     if "einsum" in statement:
-        return x.dtype == torch.bool
+        return x.dtype not in TOLERANCES
     may_copy = re.search(r"\.(reshape|flatten|contiguous)\(", statement)
     return may_copy and x.stride() != torch.empty(x.shape).stride()
 
