@@ -322,6 +322,41 @@ def test_gradients_of_a_view_after_a_change_of_shape_in_place(change, changed, w
     assert torch.equal(program("xla"), program("cpu"))
 
 
+@pytest.mark.parametrize("dims", [(), (1,), ((0, 1),)])
+def test_a_squeezed_tensor_is_reshaped_without_a_copy(dims):
+    def program(device):
+        x = torch.stack([rows(1, device)] * 2)
+        x.squeeze(*dims).flatten().zero_()
+        return on_host(x)
+
+    torch.testing.assert_close(program("xla"), program("cpu"))
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_convolution_over_a_bounded_number_of_channels(count):
+    def program(device):
+        x = torch.stack([rows(count, device)] * 2)
+        return on_host(F.conv1d(x, x[..., :2]))
+
+    torch.testing.assert_close(program("xla"), program("cpu"))
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda x: x.select_scatter(x[..., 0] + 1, 2, 0),
+        lambda x: x.slice_scatter(x[:1] + 1, 0, 0, 1),
+        lambda x: x.diagonal_scatter(x.diagonal(0, 0, 2) + 1, 0, 0, 2),
+        lambda x: x.as_strided_scatter(x.new_ones(2), (2,), (1,)),
+    ],
+)
+def test_scattering_into_an_expanded_tensor_changes_one_copy(op):
+    def program(device):
+        return on_host(op(rows(3, device).expand(2, -1, -1)))
+
+    torch.testing.assert_close(program("xla"), program("cpu"))
+
+
 def test_a_histogram_finds_its_own_range_even_of_nothing():
     one_program_for_all_counts(lambda x: x.histc(4))
 

@@ -185,7 +185,9 @@ Geometry geometry_of(Value input, Value weight, const Ints& stride, const Ints& 
                      int64_t groups) {
   const int64_t rank = weight.rank() - 2;
   require(rank >= 1 && rank <= 3 && input.rank() == weight.rank(), "one to three spatial axes");
-  require(input.dtype() == weight.dtype() && !weight.empty(), "a weight of the input's type");
+  require(input.dtype() == weight.dtype(), "a weight of the input's type");
+  // Without input channels PyTorch gives no output channels, so a bounded number will not do.
+  require(weight.count().fixed() > 0, "a weight that is not empty");
   require(groups > 0 && weight.size(0) % groups == 0, "channels that divide into the groups");
   require(input.dim(1) == (transposed ? weight.dim(0) : weight.dim(1) * groups),
           "channels that match the weight");

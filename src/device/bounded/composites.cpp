@@ -150,6 +150,17 @@ void batch_norm(const OperatorHandle&, const Usual& usual, Stack& stack) {
   usual(stack);
 }
 
+/// These write to a copy with the same strides, unless PyTorch sees that the input is expanded.
+/// With SymInts it does not look.
+void view_scatter(const OperatorHandle&, const Usual& usual, Stack& stack) {
+  const Tensor self = stack[0].toTensor();
+  const auto is_expanded = [&](int64_t axis) {
+    return dim_of(self.sym_stride(axis)) == 0 && self.sym_size(axis) > 1;
+  };
+  if (std::ranges::any_of(hlo::range(self.dim()), is_expanded)) stack[0] = self.clone();
+  usual(stack);
+}
+
 Tensor one_hot(const Tensor& self, int64_t classes) {
   if (classes < 1 || self.scalar_type() != at::kLong) throw hlo::NeedsFixedSize();
   std::vector<c10::SymInt> sizes = self.sym_sizes().vec();
@@ -172,6 +183,7 @@ std::vector<Rule> composite_rules() {
       {"cross_entropy_loss", cross_entropy},
       {"nll_loss_nd", nll_loss},
       {"_batch_norm_impl_index", batch_norm},
+      {"select_scatter slice_scatter diagonal_scatter as_strided_scatter", view_scatter},
       {"one_hot", one_hot},
       {"dropout", dropout},
   };

@@ -170,6 +170,20 @@ std::vector<Tensor> split(const Tensor& self, SymInt each, int64_t dim) {
   return split_with_sizes(self, lengths, dim);
 }
 
+/// Without its axis, a size would linger in the strides, and `reshape` would copy needlessly.
+void squeeze(const c10::OperatorHandle&, const Usual& usual, torch::jit::Stack& stack) {
+  const Tensor self = stack[0].toTensor();
+  hlo::Ints dims = hlo::range(self.dim());
+  if (stack.size() > 1)
+    dims = stack[1].isInt() ? hlo::Ints{stack[1].toInt()} : stack[1].toIntVector();
+  for (const int64_t dim : dims) {
+    const Dim size = dim_of(self.sym_size(axis_of(self, dim)));
+    if (size.is_open() && self.sym_size(dim) == 1) settle(size);
+  }
+  drop_settled(stack);
+  usual(stack);
+}
+
 /// For the ops that would give open sizes to a plain TensorImpl, or plain ones to ours.
 void settle_first(const c10::OperatorHandle&, const Usual&, torch::jit::Stack&) {
   throw hlo::NeedsFixedSize();
@@ -187,6 +201,7 @@ std::vector<Rule> view_rules() {
       {"reshape", reshape},
       {"expand", expand},
       {"permute", permute},
+      {"squeeze squeeze.dim squeeze.dims", squeeze},
       {"slice.Tensor", slice},
       {"slice_backward", slice_backward},
       {"split.Tensor unsafe_split.Tensor", split},
