@@ -6,6 +6,8 @@ and the order of a sum cannot matter. What PyTorch leaves undefined is dropped t
 """
 
 import re
+from itertools import accumulate
+from operator import mul
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
@@ -80,12 +82,18 @@ def _skips_a_dim(statement, x):
     """PyTorch has shortcuts for sizes of 0 and 1, which a bounded size does not take."""
     if "view_as_complex" in statement:
         return bool({0, 1} & set(x.shape))
-    if 1 not in x.shape:
-        return False
     if "einsum" in statement:
-        return x.dtype not in TOLERANCES
-    may_copy = re.search(r"\.(reshape|flatten|contiguous)\(", statement)
-    return may_copy and x.stride() != torch.empty(x.shape).stride()
+        return 1 in x.shape and x.dtype not in TOLERANCES
+    if not re.search(r"\.(reshape|flatten|contiguous)\(", statement):
+        return False
+    is_selected = x._is_view() and x._base.shape.count(1) > x.shape.count(1)
+    return is_selected or (1 in x.shape and x.stride() != torch.empty(x.shape).stride())
+
+
+def _regroups_by_chance(statement, x):
+    """Such a reshape is a view only for the value that a bounded size happens to have."""
+    rows = re.search(r"\.reshape\((\d+), -1\)", statement)
+    return rows and not x.is_contiguous() and int(rows[1]) in accumulate(x.shape, mul)
 
 
 def _may_broadcast_bounded_sizes(statement, tensors):
@@ -192,6 +200,7 @@ class Draft:
             return False
         if self.has_bounded_sizes and (
             any(_skips_a_dim(statement, before[name]) for name in needed)
+            or any(_regroups_by_chance(statement, before[name]) for name in needed)
             or _may_broadcast_bounded_sizes(statement, before)
         ):
             return False
