@@ -330,6 +330,7 @@ def test_a_squeezed_tensor_is_reshaped_without_a_copy(dims):
         return on_host(x)
 
     torch.testing.assert_close(program("xla"), program("cpu"))
+    assert met.counter_value("SettledSizes/squeeze") == 1
 
 
 @pytest.mark.parametrize("count", [0, 2])

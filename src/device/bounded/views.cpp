@@ -171,14 +171,17 @@ std::vector<Tensor> split(const Tensor& self, SymInt each, int64_t dim) {
 }
 
 /// Without its axis, a size would linger in the strides, and `reshape` would copy needlessly.
-void squeeze(const c10::OperatorHandle&, const Usual& usual, torch::jit::Stack& stack) {
+void squeeze(const c10::OperatorHandle& op, const Usual& usual, torch::jit::Stack& stack) {
   const Tensor self = stack[0].toTensor();
   hlo::Ints dims = hlo::range(self.dim());
   if (stack.size() > 1)
     dims = stack[1].isInt() ? hlo::Ints{stack[1].toInt()} : stack[1].toIntVector();
   for (const int64_t dim : dims) {
     const Dim size = dim_of(self.sym_size(axis_of(self, dim)));
-    if (size.is_open() && self.sym_size(dim) == 1) settle(size);
+    if (size.is_open() && self.sym_size(dim) == 1) {
+      op_without_rule(op.schema().name());
+      settle(size);
+    }
   }
   drop_settled(stack);
   usual(stack);
