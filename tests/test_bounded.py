@@ -384,6 +384,16 @@ def test_no_index_of_at_most_one_writes_nothing_to_a_moving_window():
         assert x.tolist() == list(range(12))
 
 
+def test_einsum_over_a_size_that_turns_out_one_is_laid_out_as_for_larger_sizes():
+    def products(count, device):
+        x = rows(count, device).view(-1, 2, 3).permute(2, 1, 0)
+        return torch.einsum("...i,...i->...", x, x)
+
+    got = products(1, "xla")
+    assert got.stride() == products(2, "cpu").stride() != products(1, "cpu").stride()
+    torch.testing.assert_close(got.cpu(), products(1, "cpu"))
+
+
 def test_a_huge_bound_is_not_laid_out():
     mask = mask_of(1 << 16, 3).to("xla")
     v = torch.ones(1 << 16, device="xla")[mask]

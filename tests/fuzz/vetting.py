@@ -83,7 +83,7 @@ def _skips_a_dim(statement, x):
     if "view_as_complex" in statement:
         return bool({0, 1} & set(x.shape))
     if "einsum" in statement:
-        return 1 in x.shape and x.dtype not in TOLERANCES
+        return 1 in (x.shape[-1:] if x.dtype in TOLERANCES else x.shape)
     if not re.search(r"\.(reshape|flatten|contiguous)\(", statement):
         return False
     is_selected = x._is_view() and x._base.shape.count(1) > x.shape.count(1)
