@@ -52,6 +52,23 @@ def test_as_strided_beyond_its_own_view_keeps_the_gradient():
     same_as_cpu(program)
 
 
+def test_as_strided_beyond_a_part_of_complex_numbers_drops_the_gradient_as_the_cpu_does():
+    parts = [torch.real, torch.imag, lambda z: z.t().conj().imag, lambda z: z.conj()[1:3]]
+    parts += [lambda z: torch.view_as_complex(torch.view_as_real(z)[1:3])]
+    further = [lambda x: x, torch.real, lambda x: x[1:], lambda x: x.as_strided((3,), (1,), 4)]
+
+    def program(device):
+        gradients = []
+        for part, view in itertools.product(parts, further):
+            leaf = torch.randn(4, 4, dtype=torch.complex64).to(device).requires_grad_()
+            wide = view(part(leaf * 1).as_strided((2, 2), (6, 3), 3))
+            wide.mul_(2)
+            gradients += torch.autograd.grad(wide.abs().square().sum(), leaf)
+        return gradients
+
+    same_as_cpu(program)
+
+
 @pytest.mark.parametrize("changes", ["base", "view"])
 @pytest.mark.parametrize("needs_grad", [False, True])
 def test_gradients_after_an_in_place_change_of_shape(changes, needs_grad):

@@ -72,6 +72,26 @@ class StridedView final : public ViewFunc {
   bool conjugates_, negates_;
 };
 
+/// Reaches the view by way of its parent, so that no gradient flows to elements outside of that.
+class NestedView final : public ViewFunc {
+ public:
+  NestedView(const at::Tensor& view, const at::Tensor& parent, std::unique_ptr<ViewFunc> to_parent)
+      : to_parent_(std::move(to_parent)),
+        from_parent_(std::make_shared<StridedView>(view, parent)) {}
+
+  at::Tensor operator()(const at::Tensor& base) const override {
+    return (*from_parent_)((*to_parent_)(base));
+  }
+
+  std::unique_ptr<ViewFunc> clone_and_set(std::optional<std::vector<c10::SymInt>>,
+                                          std::optional<std::vector<at::Tensor>>) const override {
+    return std::make_unique<NestedView>(*this);
+  }
+
+ private:
+  std::shared_ptr<const ViewFunc> to_parent_, from_parent_;
+};
+
 bool surely_equal(c10::SymIntArrayRef first, c10::SymIntArrayRef second) {
   return std::ranges::equal(first, second, [](const c10::SymInt& a, const c10::SymInt& b) {
     return TORCH_STATICALLY_KNOWN_TRUE(a.sym_eq(b));
@@ -115,6 +135,10 @@ bool share_storage(const at::Tensor& a, const at::Tensor& b) {
       b.unsafeGetTensorImpl()->unsafe_storage());
 }
 
+bool only_strides_differ(const at::Tensor& a, const at::Tensor& b) {
+  return a.dtype() == b.dtype() && a.is_conj() == b.is_conj() && a.is_neg() == b.is_neg();
+}
+
 /// Null unless autograd replays ops for `view`, and strides could take their place.
 ViewInfo* replaceable_origin(const at::Tensor& view) {
   const auto* meta = torch::autograd::impl::get_view_autograd_meta(view);
@@ -123,12 +147,9 @@ ViewInfo* replaceable_origin(const at::Tensor& view) {
   auto& origin = const_cast<ViewInfo&>(meta->get_backward_view());
   const at::Tensor& base = origin.base_;
   if (!origin.has_view_fn() || !share_storage(view, base)) return nullptr;
-  const bool only_strides_differ = base.dtype() == view.dtype() &&
-                                   base.is_conj() == view.is_conj() &&
-                                   base.is_neg() == view.is_neg();
   const bool is_plain = !base.is_conj() && !base.is_neg() &&
                         toRealValueType(base.scalar_type()) == toRealValueType(view.scalar_type());
-  return only_strides_differ || is_plain ? &origin : nullptr;
+  return only_strides_differ(view, base) || is_plain ? &origin : nullptr;
 }
 
 void derive_by_ops_or_strides(const at::Tensor& view) {
@@ -137,19 +158,33 @@ void derive_by_ops_or_strides(const at::Tensor& view) {
         std::make_unique<BoundedView>(view, origin->base_, std::move(origin->view_fn_));
 }
 
+/// From the first step that reinterprets the base, such as `z.imag`, the CPU replays each step.
+/// That shows where `as_strided` reaches outside of its parent.
+void derive_from_parent(const at::Tensor& view, const at::Tensor& parent) {
+  ViewInfo* origin = replaceable_origin(view);
+  if (origin == nullptr) return;
+  const ViewInfo* above = has_symbols(parent) ? nullptr : replaceable_origin(parent);
+  if (above == nullptr || (dynamic_cast<const StridedView*>(&above->view_fn()) != nullptr &&
+                           only_strides_differ(parent, origin->base_))) {
+    origin->view_fn_ = std::make_unique<StridedView>(view, origin->base_);
+  } else {
+    origin->view_fn_ = std::make_unique<NestedView>(view, parent, above->view_fn().clone_and_set());
+  }
+}
+
 template <class Op, class Schema = typename Op::schema>
 struct ViewOp;
 
 template <class Op, class Result, class... Arguments>
-struct ViewOp<Op, Result(Arguments...)> {
-  static Result run(c10::DispatchKeySet keys, Arguments... arguments) {
+struct ViewOp<Op, Result(const at::Tensor&, Arguments...)> {
+  static Result run(c10::DispatchKeySet keys, const at::Tensor& self, Arguments... arguments) {
     // PyTorch's own autograd kernel, which this one hides, also stands under this other key.
     keys = (keys & c10::after_autograd_keyset).add(c10::DispatchKey::AutogradOther);
-    Result result = Op::redispatch(keys, std::forward<Arguments>(arguments)...);
+    Result result = Op::redispatch(keys, self, std::forward<Arguments>(arguments)...);
     if (!c10::GradMode::is_enabled()) return result;
     for (const at::Tensor& view : at::TensorList(result)) {
       if (std::is_same_v<Op, at::_ops::as_strided> || !has_symbols(view)) {
-        derive_by_strides(view);
+        derive_from_parent(view, self);
       } else {
         derive_by_ops_or_strides(view);
       }
