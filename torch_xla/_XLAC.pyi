@@ -11,7 +11,9 @@ _get_xla_sharding_spec: Callable[[torch.Tensor], str]
 _xla_metrics_report: Callable[[], str]
 
 def _embed(
-    choose_plugin: Callable[[], tuple[str, _Options]], library_folders: list[str], main_thread: int
+    choose_plugin: Callable[[], tuple[str, _Options, _Options]],
+    library_folders: list[str],
+    main_thread: int,
 ) -> None: ...
 def _started() -> bool: ...
 def _is_forked() -> bool: ...

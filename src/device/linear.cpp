@@ -7,6 +7,8 @@
 #include <torch/csrc/autograd/saved_variable.h>
 #include <torch/library.h>
 
+#include "device/compat/autograd_node.h"
+
 namespace lazuli::device {
 namespace {
 
@@ -76,9 +78,9 @@ template <bool UnderAutograd>
 Tensor linear(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& maybe_bias) {
   const Tensor bias = maybe_bias.value_or(Tensor());
   if (!suits(input, weight, bias)) return at::native::linear(input, weight, maybe_bias);
-  c10::intrusive_ptr<LinearBackward> node;
+  compat::NodePointer<LinearBackward> node;
   if (UnderAutograd && autograd::compute_requires_grad(input, weight, bias)) {
-    node = c10::make_intrusive<LinearBackward>();
+    node = compat::make_node<LinearBackward>();
     node->set_next_edges(autograd::collect_next_edges(input, weight, bias));
     if (weight.requires_grad()) node->input = {input, /*is_output=*/false};
     if (input.requires_grad()) node->weight = {weight, /*is_output=*/false};

@@ -72,8 +72,8 @@ void embed(const py::function& choose_plugin, const std::vector<std::string>& li
       .choose_plugin =
           [choose = py::handle(choose_plugin).inc_ref()] {
             const py::gil_scoped_acquire gil;
-            auto [path, options] = choose().cast<std::pair<std::string, pjrt::Options>>();
-            return run::PluginChoice{std::move(path), std::move(options)};
+            return std::make_from_tuple<run::PluginChoice>(
+                choose().cast<std::tuple<std::string, pjrt::Options, pjrt::Options>>());
           },
       .check_interrupt = [=] { check_interrupt(main_thread); },
       .frames = frames,

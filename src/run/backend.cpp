@@ -93,14 +93,15 @@ Settings::Settings()
       disk_cache_bytes(std::min<int64_t>(count_setting("XLA_PERSISTENT_CACHE_MB", 2048), 1L << 40)
                        << 20) {}
 
-Backend::Backend(Settings settings, const std::string& library_path, const pjrt::Options& options)
+Backend::Backend(Settings settings, const PluginChoice& plugin)
     : settings(std::move(settings)),
-      client(library_path, options),
+      client(plugin.library_path, plugin.options),
+      plugin_flags(plugin.flags),
       shares_host_memory(client.platform() == "cpu" && !this->settings.as_accelerator),
       can_call_host(shares_host_memory && pjrt::install_ffi_functions(client)),
       can_call_kernels(can_call_host && kernels::available()),
-      fingerprint(fingerprint_of(client, library_path)) {
-  if (client.platform() == "cpu") pjrt::recycle_large_blocks(library_path);
+      fingerprint(fingerprint_of(client, plugin.library_path)) {
+  if (client.platform() == "cpu") pjrt::recycle_large_blocks(plugin.library_path);
 }
 
 bool Backend::started() { return instance != nullptr; }
@@ -126,7 +127,7 @@ const Backend& Backend::get() {
     std::optional<QuickCompilation> quick;
     const bool flags_are_a_file = !text_setting("XLA_FLAGS").value_or("--").starts_with('-');
     if (plugin.options.contains("cpu_device_count") && !flags_are_a_file) quick.emplace();
-    auto* backend = new Backend(std::move(settings), plugin.library_path, plugin.options);
+    auto* backend = new Backend(std::move(settings), plugin);
     if (is_spmd) take_all_devices(*backend);
     instance = backend;
   }

@@ -7,6 +7,8 @@
 
 namespace lazuli::run {
 
+struct PluginChoice;
+
 enum class Tier : uint8_t { automatic, compiled, interpreted };
 enum class DumpFormat : uint8_t { text, dot, hlo, stablehlo };
 
@@ -41,6 +43,7 @@ class Backend {
 
   Settings settings;
   pjrt::Client client;
+  pjrt::Options plugin_flags;
   bool is_partitioned = false;  // each program runs on all devices
   bool shares_host_memory;
   bool can_call_host;
@@ -49,7 +52,7 @@ class Backend {
   Hash fingerprint;
 
  private:
-  Backend(Settings settings, const std::string& library_path, const pjrt::Options& options);
+  Backend(Settings settings, const PluginChoice& plugin);
 };
 
 }  // namespace lazuli::run

@@ -14,7 +14,8 @@ namespace lazuli::run {
 
 struct PluginChoice {
   std::string library_path;
-  pjrt::Options options;
+  pjrt::Options options;  // of the client
+  pjrt::Options flags;    // of each compilation
 };
 
 struct Embedder {

@@ -19,6 +19,10 @@ class DevicePlugin:
     def client_create_options(self) -> _Options:
         return {}
 
+    def compile_options(self) -> _Options:
+        """Flags of XLA for each compilation, unless the user overrides them."""
+        return {}
+
     def physical_chip_count(self) -> int:
         """How many workers `torch_xla.launch` starts. It must not load the library."""
         return 1
@@ -183,7 +187,7 @@ def _chosen() -> DevicePlugin:
     return _plugins[name]
 
 
-def _choose() -> tuple[str, _Options]:
+def _choose() -> tuple[str, _Options, _Options]:
     plugin, here = _chosen(), _replicas.place()
     path = plugin.library_path()
     if _spmd.is_spmd():
@@ -197,4 +201,4 @@ def _choose() -> tuple[str, _Options]:
         )
     else:
         plugin.configure_multiprocess(here.local_rank, here.local_size)
-    return path, dict(plugin.client_create_options())
+    return path, dict(plugin.client_create_options()), dict(plugin.compile_options())
