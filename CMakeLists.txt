@@ -17,15 +17,18 @@ endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
-# Importing torch would take seconds, and its CMake package looks for CUDA.
-function(ask_python variable expression)
-  execute_process(
-    COMMAND ${Python_EXECUTABLE} -c "from importlib.metadata import *; print(${expression})"
-    OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+function(ask_python variable)
+  execute_process(COMMAND ${Python_EXECUTABLE} ${ARGN}
+    OUTPUT_VARIABLE answer ERROR_VARIABLE error RESULT_VARIABLE status OUTPUT_STRIP_TRAILING_WHITESPACE)
+  if(status)
+    message(FATAL_ERROR ${error})
+  endif()
   set(${variable} ${answer} PARENT_SCOPE)
 endfunction()
-ask_python(TORCH_DIR "distribution('torch').locate_file('torch')")
-ask_python(PLUGIN_DIR "distribution('xla-cpu-pjrt').locate_file('xla_plugins/xla_cpu_pjrt')")
+
+# Importing torch would take seconds, and its CMake package looks for CUDA.
+ask_python(PYTORCHES ${PROJECT_SOURCE_DIR}/tools/packaging/pytorch_folders.py)
+ask_python(PJRT_INCLUDE ${PROJECT_SOURCE_DIR}/tools/packaging/pjrt_header.py)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-unused-parameter)
 add_compile_definitions(NDEBUG)
@@ -40,7 +43,7 @@ endfunction()
 # The folders that do not see PyTorch. Lowerings run once per signature, so they build at -O1.
 sources_in(COMPILER_SOURCES base pjrt hlo lower)
 add_library(compiler OBJECT ${COMPILER_SOURCES})
-target_include_directories(compiler SYSTEM PRIVATE ${PLUGIN_DIR}/include)
+target_include_directories(compiler SYSTEM PRIVATE ${PJRT_INCLUDE})
 target_compile_options(compiler PRIVATE -O2)
 
 # The kernels' innermost loops are built for each instruction set, and one is chosen at run time.
@@ -60,44 +63,52 @@ sources_in(OP_SOURCES ops)
 add_library(ops OBJECT ${OP_SOURCES})
 target_compile_options(ops PRIVATE -O1)
 
+set(CORE compiler kernels ${INSTRUCTION_SETS} ops)
 sources_in(DEVICE_SOURCES trace run device)
-add_library(device OBJECT ${DEVICE_SOURCES})
-target_compile_options(device PRIVATE -O2 $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
-target_precompile_headers(device PRIVATE
-  <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h> <torch/library.h>
-  <algorithm> <future> <map> <ranges> <span>)
-
 sources_in(BINDING_SOURCES python)
-Python_add_library(_XLAC MODULE WITH_SOABI ${BINDING_SOURCES})
-target_compile_options(_XLAC PRIVATE -O1)
-
-foreach(target device _XLAC)
-  target_include_directories(${target} SYSTEM PRIVATE
-    ${TORCH_DIR}/include ${TORCH_DIR}/include/torch/csrc/api/include)
-  target_compile_definitions(${target} PRIVATE AT_PER_OPERATOR_HEADERS)
-endforeach()
-
-# `import torch` has loaded these libraries by the time the module is, so it needs no rpath.
-target_link_directories(_XLAC PRIVATE ${TORCH_DIR}/lib)
-target_link_libraries(_XLAC PRIVATE
-  compiler kernels ${INSTRUCTION_SETS} ops device c10 torch_cpu torch_python ${CMAKE_DL_LIBS})
-set_target_properties(_XLAC PROPERTIES SKIP_BUILD_RPATH ON)
-
 set(SANITIZE "" CACHE STRING "What to give to -fsanitize=. The module then stays in the build folder.")
-if(SKBUILD)
-  install(TARGETS _XLAC DESTINATION torch_xla)
-elseif(SANITIZE)
-  foreach(target compiler kernels ${INSTRUCTION_SETS} ops device _XLAC)
+
+# The core is built once, and the rest for each minor version of PyTorch.
+while(PYTORCHES)
+  list(POP_FRONT PYTORCHES version folder)
+  set(device device-${version})
+  set(module module-${version})
+  add_library(${device} OBJECT ${DEVICE_SOURCES})
+  target_compile_options(${device} PRIVATE -O2 $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+  target_precompile_headers(${device} PRIVATE
+    <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h> <torch/library.h>
+    <algorithm> <future> <map> <ranges> <span>)
+  Python_add_library(${module} MODULE WITH_SOABI ${BINDING_SOURCES})
+  target_compile_options(${module} PRIVATE -O1)
+  foreach(target ${device} ${module})
+    target_include_directories(${target} SYSTEM PRIVATE
+      ${folder}/include ${folder}/include/torch/csrc/api/include)
+    target_compile_definitions(${target} PRIVATE AT_PER_OPERATOR_HEADERS)
+  endforeach()
+
+  # `import torch` has loaded these libraries by the time the module is, so it needs no rpath.
+  target_link_directories(${module} PRIVATE ${folder}/lib)
+  target_link_libraries(${module} PRIVATE ${CORE} ${device} c10 torch_cpu torch_python ${CMAKE_DL_LIBS})
+  set_target_properties(${module} PROPERTIES OUTPUT_NAME _XLAC SKIP_BUILD_RPATH ON)
+  if(SKBUILD)
+    set_target_properties(${module} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${version})
+    install(TARGETS ${module} DESTINATION torch_xla/_binaries/${version})
+  elseif(NOT SANITIZE)
+    set_target_properties(${module} PROPERTIES
+      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/torch_xla/_binaries/${version})
+  endif()
+endwhile()
+
+if(SANITIZE)
+  foreach(target ${CORE} ${device} ${module})
     # The last -O counts. Only the kernels would be too slow without optimisation.
     target_compile_options(${target} PRIVATE -fsanitize=${SANITIZE} -fno-sanitize-recover=all -g1
       $<IF:$<IN_LIST:${target},kernels$<SEMICOLON>avx2$<SEMICOLON>avx512f>,-O1,-O0>)
     target_compile_definitions(${target} PRIVATE _GLIBCXX_ASSERTIONS)
   endforeach()
-  target_link_options(_XLAC PRIVATE -fsanitize=${SANITIZE})
+  target_link_options(${module} PRIVATE -fsanitize=${SANITIZE})
   find_program(MOLD mold)
   if(MOLD)
-    target_link_options(_XLAC PRIVATE -fuse-ld=mold)
+    target_link_options(${module} PRIVATE -fuse-ld=mold)
   endif()
-else()
-  set_target_properties(_XLAC PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/torch_xla)
 endif()

@@ -10,7 +10,7 @@ from pathlib import Path
 from matplotlib import pyplot
 from tqdm import tqdm
 
-from benchmarks.measure import Figures, in_new_process
+from benchmarks.measure import Figures, Measurement
 from benchmarks.workloads import WORKLOADS
 
 Results = dict[str, dict[str, Figures]]  # by workload, then by runner
@@ -78,7 +78,7 @@ def main() -> None:
         sys.exit(f"No workload matches. They are: {', '.join(WORKLOADS)}.")
     turns = [(work, name) for work in results for _ in range(options.rounds) for name in runners]
     for workload, name in tqdm(turns, unit="run"):
-        row, figures = results[workload], in_new_process(*runners[name], workload)
+        row, figures = results[workload], Measurement(*runners[name], workload).figures()
         row[name] = min(figures, row.get(name, figures), key=lambda each: each["step_ms"])
         if not math.isclose(figures["result"], row["Eager"]["result"], rel_tol=5e-3):
             sys.exit(

@@ -62,7 +62,7 @@ def autocast() -> None:
 def batch() -> None:
     for size in (4, 40):
         eager, ours = (
-            measure.in_new_process(sys.executable, runner, "GPT training", size)
+            measure.Measurement(sys.executable, runner, "GPT training", size).figures()
             for runner in ("eager", "xla")
         )
         print(

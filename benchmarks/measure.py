@@ -12,11 +12,12 @@ from pathlib import Path
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import GPU_WORKLOADS, WORKLOADS
 
 Figures = dict[str, float]
 
 WARM_UP_STEPS, BATCHES, SECONDS = 5, 7, 2
+_WARM = "warm"
 
 
 def peak_mb() -> float:
@@ -24,12 +25,12 @@ def peak_mb() -> float:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def measure(runner: str, workload: str, *sizes: int) -> Figures:
+def measure(runner: str, peer_device: str, workload: str, *sizes: int) -> Figures:
     torch.manual_seed(0)
     if runner == "xla":
         import torch_xla
 
-    step = WORKLOADS[workload]("xla" if runner == "xla" else "cpu", *sizes)
+    step = (WORKLOADS | GPU_WORKLOADS)[workload]("xla" if runner == "xla" else peer_device, *sizes)
     step = torch.compile(step) if runner == "inductor" else step
 
     def run(steps: int) -> tuple[float, float]:
@@ -42,6 +43,8 @@ def measure(runner: str, workload: str, *sizes: int) -> Figures:
         return (time.perf_counter() - start) / steps, value
 
     warm_up = [run(1) for _ in range(WARM_UP_STEPS)]
+    print(_WARM, flush=True)
+    sys.stdin.read()
     steps = max(3, int(SECONDS / BATCHES / run(2)[0]))
     figures = {
         "step_ms": 1e3 * statistics.median(run(steps)[0] for _ in range(BATCHES)),
@@ -56,19 +59,46 @@ def measure(runner: str, workload: str, *sizes: int) -> Figures:
     return figures
 
 
-def in_new_process(python: str, runner: str, workload: str, *sizes: int) -> Figures:
-    """In a folder that holds only the benchmarks, so that another interpreter finds its own
-    torch_xla, and with an empty cache of programs."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "benchmarks").symlink_to(Path(__file__).resolve().parent)
-        command = [python, "-m", "benchmarks.measure", runner, workload, *map(str, sizes)]
-        settings = {**os.environ, "XLA_PERSISTENT_CACHE_PATH": folder}
-        done = subprocess.run(command, cwd=folder, env=settings, capture_output=True, text=True)
-    if done.returncode != 0:
-        sys.exit(f"{workload} failed under {runner}:\n{done.stderr}")
-    figures: Figures = json.loads(done.stdout.splitlines()[-1])
-    return figures
+class Measurement:
+    """A process that warms up at once, and is timed only when it is asked for its figures.
+
+    Its folder holds only the benchmarks, so that another interpreter finds its own torch_xla, and
+    its cache of programs starts empty.
+    """
+
+    def __init__(
+        self, python: str, runner: str, workload: str, *sizes: int, peer_device: str = "cpu"
+    ) -> None:
+        self._name = f"{workload} under {runner}"
+        self._folder = tempfile.TemporaryDirectory()
+        folder = Path(self._folder.name)
+        (folder / "benchmarks").symlink_to(Path(__file__).resolve().parent)
+        self._errors = folder / "errors"
+        with self._errors.open("w") as errors:
+            self.process = subprocess.Popen(
+                [python, "-m", __name__, runner, peer_device, workload, *map(str, sizes)],
+                cwd=folder,
+                env={**os.environ, "XLA_PERSISTENT_CACHE_PATH": str(folder)},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+            )
+
+    def wait_until_warm(self) -> None:
+        for line in self.process.stdout or ():
+            if line.strip() == _WARM:
+                return
+
+    def figures(self) -> Figures:
+        with self._folder:
+            printed = self.process.communicate()[0]
+            if self.process.returncode != 0:
+                status, errors = self.process.returncode, self._errors.read_text()
+                raise ChildProcessError(f"{self._name} ended with status {status}:\n{errors}")
+        figures: Figures = json.loads(printed.splitlines()[-1])
+        return figures
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1], sys.argv[2], *map(int, sys.argv[3:]))))
+    print(json.dumps(measure(sys.argv[1], sys.argv[2], sys.argv[3], *map(int, sys.argv[4:]))))

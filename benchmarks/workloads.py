@@ -79,3 +79,26 @@ WORKLOADS: dict[str, Callable[..., Step]] = {
     "LSTM training": lambda device: tagging(device, models.Tagger(512, 128), 512, 32, 32),
     "Heat stencil": _heat,
 }
+
+
+class _InBfloat16(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, torch.bfloat16):
+            logits: Tensor = super().forward(x)
+        return logits.float()
+
+
+def _large_gpt(device: str) -> Step:
+    return tagging(device, _InBfloat16(models.Gpt(32768, 1024, 768, 12, 6)), 32768, 8, 1024)
+
+
+def _large_resnet(device: str) -> Step:
+    images, labels = torch.randn(128, 3, 224, 224), torch.randint(1000, (128,))
+    return _training(device, _InBfloat16(models.resnet18(1000)), _SGD, images, labels)
+
+
+# The others are too small to fill a GPU.
+GPU_WORKLOADS: dict[str, Callable[..., Step]] = {
+    "GPT training, 8 x 1024 tokens, bf16": _large_gpt,
+    "ResNet-18 training, 128 images, bf16": _large_resnet,
+}

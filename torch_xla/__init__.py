@@ -3,12 +3,17 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from torch_xla._version import __version__  # isort: skip (its checks come first)
+from torch_xla._compat import binary as _binary
+
+__path__.insert(0, _binary.folder())
+
+# ruff: noqa: E402
 from torch_xla import _XLAC, _startup, experimental, runtime
 from torch_xla._bounded import bounded, bounded_shapes
 from torch_xla._devices import device, device_count, devices, manual_seed, real_devices
 from torch_xla._launch import launch
 from torch_xla._steps import compile, set_custom_compile_options, step, sync
+from torch_xla._version import __version__
 from torch_xla.core import xla_model as xm  # noqa: F401 (scripts reach it from here)
 
 __all__ = [

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_map_only
 
 from torch_xla import _devices, _exchange, _replicas, _shards, _steps
 from torch_xla._group import Groups, group_of, members_of
-from torch_xla._uncompiled import uncompiled
+from torch_xla._compat.dynamo import uncompiled
 
 REDUCE_SUM = "sum"
 REDUCE_MUL = "mul"

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import torch
 
 from torch_xla import _XLAC
-from torch_xla._uncompiled import uncompiled
+from torch_xla._compat.dynamo import uncompiled
 from torch_xla.experimental import plugins
 
 DeviceLike: TypeAlias = torch.device | str | int | None

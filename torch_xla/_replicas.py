@@ -14,7 +14,7 @@ from typing import NamedTuple
 import torch.distributed as dist
 
 from torch_xla import _XLAC
-from torch_xla._uncompiled import uncompiled
+from torch_xla._compat.dynamo import uncompiled
 
 STORE_VARIABLE = "XLA_RENDEZVOUS_FILE"
 

@@ -11,11 +11,10 @@ from torch_xla import (
     _control_flow,
     _dense_gradients,
     _frameworks,
-    _patches,
     _spmd,
-    _torch_module,
     _unsupported,
 )
+from torch_xla._compat import patches
 from torch_xla.debug import metrics
 from torch_xla.experimental import plugins
 
@@ -32,8 +31,7 @@ def install() -> None:
     _XLAC._embed(plugins._choose, library_folders, threading.main_thread().ident or 0)
     _XLAC._xla_metrics_report = metrics.metrics_report
     _XLAC._get_xla_sharding_spec = _spmd.sharding_spec
-    torch._register_device_module("xla", _torch_module)
-    _patches.apply()
+    patches.apply()
     _control_flow.install()
     _dense_gradients.install()
     _frameworks.install()

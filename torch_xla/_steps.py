@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from torch_xla import _XLAC
-from torch_xla._uncompiled import uncompiled
+from torch_xla._compat.dynamo import uncompiled
 from torch_xla.debug import metrics
 
 _Options = Mapping[str, bool | int | float | str]

@@ -67,6 +67,36 @@ Region Builder::region(const std::vector<Type>& arguments,
   return inner;
 }
 
+Values Builder::rewrite(Values results, const std::function<Value(Value)>& replace) {
+  Values replacements(instructions_.size());
+  main_.results = std::move(results);
+  rewrite(main_, replace, replacements);
+  return std::exchange(main_.results, {});
+}
+
+void Builder::rewrite(Region& region, const std::function<Value(Value)>& replace,
+                      Values& replacements) {
+  const auto update = [&](Values& values) {
+    for (Value& value : values) {
+      const Value replacement = replacements[value.instruction().id];
+      if (replacement.defined()) value = replacement;
+    }
+  };
+  Region* outer = std::exchange(open_, &region);
+  for (const Value& value : std::exchange(region.body, {})) {
+    Instruction& instruction = value.instruction();
+    update(instruction.operands);
+    for (Region& inner : instruction.regions) rewrite(inner, replace, replacements);
+    const size_t first_new = instructions_.size();
+    replacements[instruction.id] = replace(value);
+    for (size_t i = first_new; i < instructions_.size(); ++i)
+      instructions_[i].location = instruction.location;
+    region.body.push_back(value);
+  }
+  update(region.results);
+  open_ = outer;
+}
+
 Module Builder::finish(const Values& results,
                        const std::vector<std::vector<Attribute>>& attributes) const {
   return print({main_.arguments, main_.body, results}, attributes, instructions_.size(),

@@ -43,6 +43,11 @@ class Builder {
   Region region(const std::vector<Type>& arguments,
                 const std::function<Values(const Values&)>& body);
 
+  /// Calls `replace` on each instruction in turn, those of inner regions first. What it appends
+  /// comes before that instruction, and a value that it returns takes the instruction's place.
+  /// Gives what has become of `results`.
+  Values rewrite(Values results, const std::function<Value(Value)>& replace);
+
   /// StableHLO text, without the instructions that `results` do not need. `attributes` is empty, or
   /// has those of each result.
   Module finish(const Values& results,
@@ -50,6 +55,7 @@ class Builder {
 
  private:
   Instruction& store(Instruction instruction);
+  void rewrite(Region& region, const std::function<Value(Value)>& replace, Values& replacements);
 
   Builder* outer_;
   bool calls_kernels_;

@@ -56,6 +56,42 @@ Value sum_of_products(Value a, Value b, const DotAxes& axes, const Shape& shape)
   return sum(left * spread(b, axes.b_batch, axes.b_contracting), summed);
 }
 
+/// XLA adds the terms of these one by one, which loses digits. Its sums do not.
+bool is_few_long_products(Value a, Value b, const DotAxes& axes) {
+  const auto [rows, columns, depth] = product_sizes(a, b, axes);
+  return is_inexact(a.dtype()) && rows * columns < 8 && depth > 1024;
+}
+
+/// Every way of multiplying loses digits over millions of terms, so such a sum is made in parts.
+Value dot_in_parts(Value a, Value b, const DotAxes& axes, DType dtype) {
+  constexpr int64_t longest_whole = 1 << 18;
+  constexpr int64_t terms_in_part = 1 << 14;
+  const Ints sizes = bounds(pick(a.shape(), axes.a_contracting));
+  if (product(sizes) <= longest_whole || (dtype != DType::f32 && dtype != DType::c64)) return {};
+  const int64_t longest = std::ranges::max_element(sizes) - sizes.begin();
+  const int64_t size = sizes[longest];
+  const int64_t length = std::max<int64_t>(terms_in_part * size / product(sizes), 1);
+  const int64_t count = size / length;
+  const int64_t a_axis = axes.a_contracting[longest];
+  const int64_t b_axis = axes.b_contracting[longest];
+  DotAxes batched = axes;
+  const auto split = [&](Value x, int64_t axis, Ints& contracting, Ints& batch) {
+    for (int64_t& each : contracting) each += each >= axis ? 1 : 0;
+    for (int64_t& each : batch) each += each > axis ? 1 : 0;
+    batch.push_back(axis);
+    Shape shape = with_dim(x.shape(), axis, length);
+    shape.insert(shape.begin() + axis, count);
+    return reshape(narrow(x, axis, 0, count * length), shape);
+  };
+  const Value left = split(a, a_axis, batched.a_contracting, batched.a_batch);
+  const Value right = split(b, b_axis, batched.b_contracting, batched.b_batch);
+  const Value total = sum(dot(left, right, batched, dtype), {std::ssize(axes.a_batch)});
+  const int64_t rest = size % length;
+  if (rest == 0) return total;
+  return total +
+         dot(narrow(a, a_axis, size - rest, rest), narrow(b, b_axis, size - rest, rest), axes, dtype);
+}
+
 std::string roles(const ConvolutionAxes& axes, std::string_view batch, std::string_view feature) {
   std::vector<std::string> names(axes.spatial.size() + 2);
   names.at(axes.batch) = batch;
@@ -77,12 +113,14 @@ Value dot(Value a, Value b, DotAxes axes, std::optional<DType> dtype) {
       joined(pick(a.shape(), joined(axes.a_batch, a_free)), pick(b.shape(), b_free));
   if (a.empty() || b.empty()) return full(shape, 0, dtype.value_or(a.dtype()));
   if (is_open({a, b})) return padded::dot(a, b, axes, dtype, shape);
+  if (const Value result = dot_in_parts(a, b, axes, dtype.value_or(a.dtype())); result.defined())
+    return result;
   if (const Value result = dot_by_kernel(a, b, axes, shape); result.defined()) {
     return cast(result, dtype.value_or(a.dtype()));
   }
   if (const Value result = dot_by_library(a, b, axes, shape); result.defined()) return result;
-  if (is_many_small_products(a, b, axes)) {
-    const DType wide = a.dtype() == DType::f64 ? DType::f64 : DType::f32;
+  if (is_many_small_products(a, b, axes) || is_few_long_products(a, b, axes)) {
+    const DType wide = is_16_bit_float(a.dtype()) ? DType::f32 : a.dtype();
     return cast(sum_of_products(cast(a, wide), cast(b, wide), axes, shape),
                 dtype.value_or(a.dtype()));
   }

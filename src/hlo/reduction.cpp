@@ -115,13 +115,8 @@ Value sum(Value x, const Ints& axes, bool keep_dims) {
   return reduce(x, 0, axes, keep_dims, [](Value a, Value b) { return a + b; });
 }
 
-Value average(Value total, Value count) {
-  // XLA multiplies by the reciprocal of a divisor that it knows to be constant.
-  return total / select(is_nan(total), total, count);
-}
-
 Value mean(Value x, const Ints& axes, bool keep_dims) {
-  return average(sum(x, axes, keep_dims), size_value(product(pick(x.shape(), axes)), x.dtype()));
+  return sum(x, axes, keep_dims) / size_value(product(pick(x.shape(), axes)), x.dtype());
 }
 
 Value prod(Value x, const Ints& axes, bool keep_dims) {

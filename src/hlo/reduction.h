@@ -18,8 +18,6 @@ Value restore_axes(Value reduced, const Ints& axes);
 inline constexpr bool keep_dims = true;
 
 Value sum(Value x, const Ints& axes, bool keep_dims = false);
-/// `total / count` by a true division, so that the mean of 41 ones is 1.
-Value average(Value total, Value count);
 Value mean(Value x, const Ints& axes, bool keep_dims = false);
 Value prod(Value x, const Ints& axes, bool keep_dims = false);
 Value max(Value x, const Ints& axes, bool keep_dims = false);

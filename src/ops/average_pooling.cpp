@@ -52,7 +52,7 @@ Tensor avg_pool(const Tensor& self, const Ints& kernel, const Ints& stride, cons
   const Slides slides = averaging_slides(images, kernel, stride, padding, ceil_mode);
   Value sums = widen(images);
   for (const int64_t axis : spatial_axes(images)) sums = window_sums(sums, axis, slides[axis - 1]);
-  const Value means = average(sums, divisors(images, slides, count_padding, divisor));
+  const Value means = sums / divisors(images, slides, count_padding, divisor);
   return in_pooling_format<Rank>(cast(means, self.dtype()), self);
 }
 

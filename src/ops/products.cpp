@@ -17,7 +17,6 @@ Value contract(Value a, int64_t a_rank, Value b, int64_t b_rank, const DotAxes& 
 Value matrix_matrix(Value a, Value b) { return contract(a, 2, b, 2, {{1}, {0}}); }
 Value matrix_vector(Value a, Value b) { return contract(a, 2, b, 1, {{1}, {0}}); }
 
-/// XLA's product of two vectors adds the terms one by one, which loses digits; its sum does not.
 Value vector_vector(Value a, Value b) {
   require(a.rank() == 1 && a.type() == b.type() && !is_bool(a.dtype()), "like vectors of numbers");
   require_ordinary(a.dtype());

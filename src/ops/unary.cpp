@@ -116,10 +116,7 @@ constexpr UnaryOp unary_ops[] = {
 Tensor round_decimals(const Tensor& self, int64_t decimals) {
   const Pointwise op({self}, floats);
   const Value x = op(self);
-
-  // XLA would multiply by a constant's reciprocal, and miss the nearest float to the decimal.
-  const Value scale = optimization_barrier(
-      {constant(std::pow(10.0, std::abs(static_cast<double>(decimals))), x.dtype())})[0];
+  const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
   return op.result(decimals < 0 ? round(x / scale) * scale : round(x * scale) / scale);
 }
 

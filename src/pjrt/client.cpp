@@ -5,6 +5,7 @@
 #include "pjrt/compile_options.h"
 #include "pjrt/exit.h"
 #include "pjrt/plugin.h"
+#include "pjrt/subnormals.h"
 
 namespace lazuli::pjrt {
 namespace {
@@ -188,6 +189,7 @@ std::string Executable::serialize() const {
 
 Client::Client(const std::string& library_path, const Options& options)
     : plugin_(std::make_unique<Plugin>(library_path)) {
+  if (options.contains("cpu_device_count")) keep_subnormals(library_path);
   const std::vector<PJRT_NamedValue> values = named_values(options);
   raw_ = PJRT_CALL(plugin(), PJRT_Client_Create, .create_options = values.data(),
                    .num_options = values.size())

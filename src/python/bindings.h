@@ -10,6 +10,7 @@ namespace py = pybind11;
 // Each adds one group of functions to `torch_xla._XLAC`. Whatever takes a device's lock has to
 // release the GIL first.
 void bind_bounded(py::module_& module);
+void bind_compat(py::module_& module);
 void bind_embedder(py::module_& module);
 void bind_functions(py::module_& module);
 void bind_hardware(py::module_& module);

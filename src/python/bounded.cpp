@@ -29,6 +29,12 @@ void wrap_size(const at::Tensor& placeholder, const c10::SymInt& size) {
 
 void bind_bounded(py::module_& module) {
   bounded::run_blocking() = run_without_gil;
+  module.def("_before_first_count", [](const py::function& prepare) {
+    bounded::before_first_count() = [call = py::handle(prepare).inc_ref()] {
+      const py::gil_scoped_acquire gil;
+      call();
+    };
+  });
   module.def("_bounded", torch::wrap_pybind_function_no_gil(bounded::declare));
   module.def("_settle_sizes", torch::wrap_pybind_function_no_gil(settle));
   module.def("_wrap_size", torch::wrap_pybind_function_no_gil(wrap_size));

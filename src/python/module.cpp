@@ -2,6 +2,7 @@
 
 PYBIND11_MODULE(_XLAC, module) {
   lazuli::python::bind_bounded(module);
+  lazuli::python::bind_compat(module);
   lazuli::python::bind_embedder(module);
   lazuli::python::bind_functions(module);
   lazuli::python::bind_hardware(module);

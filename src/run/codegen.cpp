@@ -6,6 +6,7 @@
 
 #include "hlo/padded.h"
 #include "hlo/updates.h"
+#include "run/arithmetic.h"
 #include "run/backend.h"
 #include "run/host_call.h"
 #include "run/inlining.h"
@@ -48,6 +49,7 @@ class Generator {
       results[i] = cast(results[i], resting_type(*graph_.outputs[i]->layout).dtype);
     interface_.report_length = static_cast<int32_t>(report_.size());
     if (!report_.empty()) results.push_back(stack(report_, 0));
+    results = with_cpu_arithmetic(std::move(results));
     hlo::Module module = partitioner_ ? partitioner_->finish(results) : builder_.finish(results);
     if (partitioner_) interface_.placement = std::make_shared<Placement>(partitioner_->placement());
     interface_.packs = std::move(module.packs);

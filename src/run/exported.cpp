@@ -1,6 +1,7 @@
 #include "run/exported.h"
 
 #include "hlo/movement.h"
+#include "run/arithmetic.h"
 #include "run/backend.h"
 #include "run/embedder.h"
 #include "run/inlining.h"
@@ -70,7 +71,7 @@ Source generate_standalone(const Captured& captured) {
   Values report = report_of(checks);
   for (hlo::Value& entry : report) entry = cast(entry, DType::s64);
   if (!report.empty()) results.push_back(stack(report, 0));
-  return {builder.finish(results).text, std::move(interface)};
+  return {builder.finish(with_cpu_arithmetic(std::move(results))).text, std::move(interface)};
 }
 
 std::vector<trace::CellPtr> StandaloneProgram::run(

@@ -51,17 +51,17 @@ std::optional<std::vector<int>> match(const Arguments& functional, const Argumen
   return next == inputs ? std::optional(sources) : std::nullopt;
 }
 
-c10::OperatorHandle find_op(const lower::Lowering& lowering) {
+/// Null if this version of PyTorch lacks the operator.
+std::optional<c10::OperatorHandle> find_op(const lower::Lowering& lowering) {
   const std::string& given = lowering.name();
   const std::string full = given.find("::") == std::string::npos ? "aten::" + given : given;
   const size_t dot = full.find('.');
   const auto handle = c10::Dispatcher::singleton().findSchema(
       {full.substr(0, dot), dot == std::string::npos ? "" : full.substr(dot + 1)});
-  if (!handle) bug(text("there is a lowering for ", full, ", but no such operator"));
-  if (lowering.arity() > handle->schema().arguments().size()) {
+  if (handle && lowering.arity() > handle->schema().arguments().size()) {
     bug(text("the lowering of ", full, " has too many parameters"));
   }
-  return *handle;
+  return handle;
 }
 
 bool has_kernel(const c10::OperatorHandle& op, c10::DispatchKey key) {
@@ -132,7 +132,9 @@ std::vector<std::unique_ptr<Op>> lowered_ops() {
   std::vector<std::unique_ptr<Op>> ops;
   std::unordered_set<c10::OperatorHandle> taken;
   for (const lower::Lowering& lowering : lower::all_lowerings()) {
-    const c10::OperatorHandle op = find_op(lowering);
+    const std::optional<c10::OperatorHandle> found = find_op(lowering);
+    if (!found) continue;
+    const c10::OperatorHandle op = *found;
     if (!taken.insert(op).second) bug(text(lowering.name(), " has two lowerings"));
     if (is_composite(op)) {
       bug(text(lowering.name(), " is a composite, and a lowering would lose its derivative"));
@@ -142,7 +144,9 @@ std::vector<std::unique_ptr<Op>> lowered_ops() {
   }
 
   for (const lower::Lowering& lowering : lower::all_lowerings()) {
-    const c10::FunctionSchema& schema = find_op(lowering).schema();
+    const std::optional<c10::OperatorHandle> found = find_op(lowering);
+    if (!found) continue;
+    const c10::FunctionSchema& schema = found->schema();
     const std::string stem = schema.name().substr(0, schema.name().rfind("_functional"));
     for (const std::string& name : {stem, stem + '_'}) {
       for (auto [at, end] = writers.equal_range(name); at != end; ++at) {

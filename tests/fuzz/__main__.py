@@ -38,6 +38,7 @@ TARGETS = {
     "interpreted": _programs("interpreted", 3),
     "accelerator": _programs("accelerator", 2),
     "chains": _programs("compiled", 1, campaign.try_chain),
+    "arithmetic": _programs("compiled", 3, campaign.try_arithmetic),
     "threads": _programs("auto", 1, campaign.try_threads),
     "cache": _inputs(readers.try_cache, readers.CACHE_SETTINGS),
     "export": _inputs(readers.try_export, {}),

@@ -3,7 +3,7 @@
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.fuzz import chains
+from tests.fuzz import arithmetic, chains
 from tests.fuzz.isolation import Child
 from tests.fuzz.machine import difference
 from tests.fuzz.vetting import vetted
@@ -71,3 +71,10 @@ def try_chain(child, seed):
     found = child.call(chains.check, [seed])
     remarks = textwrap.indent(f"{child.settings}\n{found}", "    # ")
     return found and f"def test_chain_{seed}():\n{remarks}\n    chains.check([{seed}])\n"
+
+
+def try_arithmetic(child, seed):
+    found = child.call(arithmetic.differences, seed)
+    remarks = textwrap.indent(found, "    # ")
+    check = f"assert not arithmetic.differences({seed})"
+    return found and f"def test_arithmetic_{seed}():\n{remarks}\n    {check}\n"

@@ -39,9 +39,10 @@ def parse_options():
     )
     parser.add_argument("-k", default="", metavar="REGEX", help="only the entries that match")
     parser.add_argument("--entries", type=int, help="so many for each pass, drawn by the seed")
+    parser.add_argument("--part", default="1/1", metavar="I/N", help="only every Nth of those")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--timeout", type=int, default=300, help="seconds for one entry")
-    parser.add_argument("--list-host", action="store_true", help="also list the `host` entries")
+    parser.add_argument("--list", nargs="*", default=(), choices=RIGHT, help="also list these")
     options = parser.parse_args()
     for name in options.passes:
         mode, _, dtype = name.partition(":")
@@ -63,7 +64,8 @@ def jobs_of(name, options):
     ]
     if options.entries is not None and options.entries < len(entries):
         entries = random.Random(f"{name} {options.seed}").sample(entries, options.entries)
-    return [Job(op, mode, dtype, options.seed) for op in entries]
+    part, parts = map(int, options.part.split("/"))
+    return [Job(op, mode, dtype, options.seed) for op in entries[part - 1 :: parts]]
 
 
 def run_pass(name, options):
@@ -71,7 +73,7 @@ def run_pass(name, options):
     for job, verdict in verdicts(jobs_of(name, options), options.timeout):
         if verdict:
             counts[verdict.status] += 1
-            if verdict.status not in RIGHT or (verdict.status == "host" and options.list_host):
+            if verdict.status not in RIGHT or verdict.status in options.list:
                 print(f"{verdict.status:9} {name} {job.op.full_name}: {verdict.reason}", flush=True)
     right = sum(counts[status] for status in RIGHT)
     details = ", ".join(f"{count} {status}" for status, count in counts.most_common())

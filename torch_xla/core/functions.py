@@ -10,7 +10,7 @@ import torch
 
 from torch_xla import _collectives, _exchange
 from torch_xla._group import Groups, group_of
-from torch_xla._uncompiled import uncompiled
+from torch_xla._compat.dynamo import uncompiled
 
 
 class _LocalGather(torch.autograd.Function):

@@ -17,7 +17,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 import torch
 
 from torch_xla import _steps, _timeline
-from torch_xla._uncompiled import uncompiled
+from torch_xla._compat.dynamo import uncompiled
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from torch_xla import _XLAC, _replicas, _spmd
+from torch_xla import _XLAC, _cuda, _replicas, _spmd
 
 _Options = Mapping[str, bool | int | float | str]
 
@@ -94,7 +94,11 @@ class _CudaPlugin(DevicePlugin):
             "jax-cuda13-pjrt": "jax_plugins/xla_cuda13/xla_cuda_plugin.so",
             "jax-cuda12-pjrt": "jax_plugins/xla_cuda12/xla_cuda_plugin.so",
         }
-        return _installed(files, "CUDA", "jax-cuda13-plugin[with-cuda]")
+        return _installed(files, "CUDA", "jax-cuda13-plugin[with-cuda]>=0.11,<0.12")
+
+    def _cuda_version(self) -> int | None:
+        """None for a library that is not JAX's."""
+        return {"xla_cuda12": 12, "xla_cuda13": 13}.get(Path(self.library_path()).parent.name)
 
     def _gpus(self) -> int:
         return len(list(Path("/dev").glob("nvidia[0-9]*")))
@@ -103,8 +107,21 @@ class _CudaPlugin(DevicePlugin):
         visible = len(_listed("CUDA_VISIBLE_DEVICES", self._gpus()))
         return min(visible, _XLAC._count_setting("GPU_NUM_DEVICES", visible))
 
+    def configure_single_process(self) -> None:
+        cuda = self._cuda_version()
+        _cuda.start_driver(cuda)
+        if cuda:
+            _cuda.load_libraries(cuda)
+
     def configure_multiprocess(self, local_rank: int, local_world_size: int) -> None:
         _keep_one("CUDA_VISIBLE_DEVICES", self._gpus(), local_rank)
+        self.configure_single_process()
+
+    def compile_options(self) -> _Options:
+        cuda = self._cuda_version()
+        folder = cuda and _cuda.toolkit_folder(cuda)
+        is_given = "xla_gpu_cuda_data_dir" in os.environ.get("XLA_FLAGS", "")
+        return {"xla_gpu_cuda_data_dir": folder} if folder and not is_given else {}
 
     def client_create_options(self) -> _Options:
         return {"preallocate": _XLAC._flag_setting("PJRT_ALLOCATOR_PREALLOCATE", False)}

@@ -166,6 +166,11 @@ void assume_zero(const Dim& size, std::string_view message) {
   checked_count(count_of(last_count(size)), size, 0, message);
 }
 
+std::function<void()>& before_first_count() {
+  static auto& prepare = *new std::function([] {});
+  return prepare;
+}
+
 std::function<void(const std::function<void()>&)>& run_blocking() {
   static auto& runner = *new std::function([](const std::function<void()>& work) { work(); });
   return runner;

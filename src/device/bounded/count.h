@@ -43,5 +43,7 @@ void assume_zero(const Dim& size, std::string_view message);
 /// Runs work that may wait for the device. PyTorch asks for sizes with Python's lock held, so the
 /// bindings put a function here that releases it.
 std::function<void(const std::function<void()>&)>& run_blocking();
+/// Called, perhaps more than once, before the first open size is made.
+std::function<void()>& before_first_count();
 
 }  // namespace lazuli::device::bounded

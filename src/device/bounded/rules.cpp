@@ -158,6 +158,7 @@ void intercept_all() {
 }  // namespace
 
 void install_rules() {
+  if (!in_use()) before_first_count()();  // it takes the GIL, so not inside `call_once`
   static std::once_flag once;
   std::call_once(once, [] {
     Unheard unheard;

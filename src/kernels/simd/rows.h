@@ -89,16 +89,11 @@ inline void rescale(float* y, int64_t count, float shift, float factor, const fl
 inline void map(void* function, Stream a, Stream b, float* y, int64_t start, int64_t count) {
   // A function of one operand does not look at the register of the second.
   const auto apply = reinterpret_cast<Vector (*)(Vector, Vector)>(function);
-  // XLA's threads flush subnormals, through which SLEEF passes: atan2 of two huge numbers would be
-  // 0.
-  const unsigned mode = _mm_getcsr();
-  _mm_setcsr(mode & ~(_MM_FLUSH_ZERO_MASK | _MM_DENORMALS_ZERO_MASK));
   for_each_vector(count, [&](int64_t j, auto access) {
     const int64_t i = start + j;
     access.store(
         y + i, apply(access.load(a.data + (i & a.follows)), access.load(b.data + (i & b.follows))));
   });
-  _mm_setcsr(mode);
 }
 
 inline void add(float* y, const float* x, int64_t count) {

@@ -90,12 +90,24 @@ inline float total(Vector x) {
   return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
 }
 
-/// Within a few ulp from -87 to 88. It is 0 below that range, and stays at its last value above.
+/// `x` times two to the `exponent`, a whole number from -252 to 254. It rounds only once.
+inline Vector times_power_of_two(Vector x, Vector exponent) {
+#ifdef __AVX512F__
+  return _mm512_maskz_scalef_ps(0xFFFF, x, exponent);
+#else
+  const auto whole = (Integers)_mm256_cvtps_epi32(exponent);
+  const Integers half = whole >> 1;
+  return x * (Vector)((half + 127) << 23) * (Vector)((whole - half + 127) << 23);
+#endif
+}
+
+/// Within a few ulp, from where it vanishes to where it overflows.
 inline Vector exp(Vector x) {
-  constexpr float rounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
-  const Vector bounded = x > 88.0F ? splat(88) : x;
-  const Vector shifted = bounded * 1.44269504F + rounder;
-  const Vector twos = shifted - rounder;
+  constexpr float rounder = 0x1.8p23F;  // adding it rounds to a whole number
+  // Masked scores do not go through the product: an underflow is slow on some processors.
+  const Integers vanishes = x < -104.0F;
+  const Vector bounded = vanishes ? Vector{} : x > 89.0F ? splat(89) : x;
+  const Vector twos = (bounded * 1.44269504F + rounder) - rounder;
   const Vector rest = (bounded - twos * 0.693359375F) + twos * 2.12194440e-4F;
   // Taylor's series, in pairs of terms that do not wait for each other.
   const Vector square = rest * rest;
@@ -103,8 +115,7 @@ inline Vector exp(Vector x) {
       (rest * (1.0F / 5040) + 1.0F / 720) * square + (rest * (1.0F / 120) + 1.0F / 24);
   const Vector low = (rest * (1.0F / 6) + 0.5F) * square + rest;
   const Vector series = (high * (square * square) + low) + 1.0F;
-  const auto power = (Vector)(((Integers)shifted + 127) << 23);
-  return x < -87.0F ? Vector{} : series * power;
+  return vanishes ? Vector{} : times_power_of_two(series, twos);
 }
 
 inline Vector tanh(Vector x) {

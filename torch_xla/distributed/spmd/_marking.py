@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from torch_xla import _XLAC, _spmd
-from torch_xla._uncompiled import uncompiled
+from torch_xla._compat.dynamo import uncompiled
 from torch_xla.distributed.spmd._mesh import Mesh, PartitionSpec, or_global
 from torch_xla.distributed.spmd._tensor import XLAShardedTensor, unwrap_sharded_tensor
 

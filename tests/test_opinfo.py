@@ -9,7 +9,7 @@ def test_a_seeded_slice_of_the_sweep():
     # In a process of its own, as importing OpInfo freezes PyTorch's global flags.
     done = subprocess.run(
         [sys.executable, "-m", "tests.opinfo", "--entries", "16"],
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[1],
         env={**os.environ, "XLA_TIER": "compiled"},
         capture_output=True,
         text=True,

@@ -25,8 +25,8 @@ struct Guard final : c10::impl::NoOpDeviceGuardImpl<c10::kXLA> {
   }
 
   // The autograd engine starts a thread for each device that this counts, once and for all.
-  // Backward passes run on the caller's thread instead (torch_xla/_patches.py), as they do on the
-  // CPU.
+  // Backward passes run on the caller's thread instead (torch_xla/_compat/engine.py), as they do
+  // on the CPU.
   c10::DeviceIndex deviceCount() const noexcept override { return 0; }
 };
 

@@ -1,0 +1,26 @@
+// What the wrappers of PyTorch's private functions need.
+#include <torch/csrc/utils/pybind.h>
+
+#include "device/compat/backward_graph.h"
+#include "python/bindings.h"
+
+namespace lazuli::python {
+namespace {
+
+void swap_storage_contents(const at::Tensor& first, const at::Tensor& second) {
+  c10::StorageImpl& one = *first.storage().unsafeGetStorageImpl();
+  c10::StorageImpl& other = *second.storage().unsafeGetStorageImpl();
+  const size_t bytes = one.nbytes();
+  one.set_nbytes(other.nbytes());
+  other.set_nbytes(bytes);
+  std::swap(one.mutable_data_ptr(), other.mutable_data_ptr());
+}
+
+}  // namespace
+
+void bind_compat(py::module_& module) {
+  module.def("_backward_reaches_device", device::compat::backward_reaches_device);
+  module.def("_swap_storage_contents", swap_storage_contents);
+}
+
+}  // namespace lazuli::python

@@ -1,0 +1,52 @@
+"""NVIDIA's driver and libraries. The plugin loads them late, and then fails without a reason."""
+
+import ctypes
+import sys
+from pathlib import Path
+
+_LIBRARIES = {
+    12: ("cudart.so.12", "nvrtc.so.12", "cublas.so.12", "cufft.so.11", "cudnn.so.9"),
+    13: ("cudart.so.13", "nvrtc.so.13", "cublas.so.13", "cufft.so.12", "cudnn.so.9"),
+}
+
+
+def _in_wheels(pattern: str) -> Path | None:
+    return next((file for entry in sys.path for file in Path(entry, "nvidia").glob(pattern)), None)
+
+
+def _load(name: str, remedy: str) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(_in_wheels(f"*/lib/{name}") or name))
+    except OSError as error:
+        raise RuntimeError(f"PJRT_DEVICE is CUDA, but {remedy} ({error})") from None
+
+
+def start_driver(cuda: int | None) -> None:
+    """`cuda` is the major version that the plugin was built for, if that is known."""
+    driver = _load("libcuda.so.1", "this machine has no NVIDIA driver.")
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    if cuda and version.value // 1000 < cuda:
+        raise RuntimeError(
+            f"The plugin needs CUDA {cuda}, but the driver has CUDA {version.value // 1000}. "
+            "Update the driver, or install the plugin for its version."
+        )
+    if status := driver.cuInit(0):
+        reason = ctypes.c_char_p(b"unknown error")
+        driver.cuGetErrorString(status, ctypes.byref(reason))
+        raise RuntimeError(
+            f"PJRT_DEVICE is CUDA, but the driver does not start: {(reason.value or b'').decode()} "
+            f"(CUDA error {status})."
+        )
+
+
+def load_libraries(cuda: int) -> None:
+    remedy = f"a library is missing. Run `pip install 'jax-cuda{cuda}-plugin[with-cuda]'`."
+    for name in _LIBRARIES[cuda]:
+        _load(f"lib{name}", remedy)
+
+
+def toolkit_folder(cuda: int) -> str | None:
+    """The wheels' `ptxas` and libdevice, which match the plugin as a system's may not."""
+    assembler = _in_wheels(f"{'cuda_nvcc' if cuda == 12 else f'cu{cuda}'}/bin/ptxas")
+    return str(assembler.parents[1]) if assembler else None
