@@ -10,6 +10,12 @@ import pytest  # noqa: E402
 import torch  # noqa: E402
 
 import torch_xla  # noqa: E402
+from tests.support import ON_ACCELERATOR  # noqa: E402
+
+
+def pytest_runtest_setup(item):
+    if ON_ACCELERATOR and item.get_closest_marker("cpu_plugin"):
+        pytest.skip("needs the CPU plugin")
 
 
 @pytest.fixture(autouse=True)

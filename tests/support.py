@@ -14,6 +14,11 @@ import torch_xla
 import torch_xla.debug.metrics as met
 
 ROOT = Path(__file__).parent.parent
+# What a test and the programs that it starts have in common.
+_DEVICE_SETTINGS = ("XLA_CPU_AS_ACCELERATOR", "XLA_FLAGS")
+ON_ACCELERATOR = torch_xla.runtime.device_type() != "CPU" or torch_xla._XLAC._flag_setting(
+    "XLA_CPU_AS_ACCELERATOR", False
+)
 
 
 def compilations():
@@ -49,7 +54,11 @@ def run_script(source, folder, *, succeeds=True, **variables):
     """Runs `source` as folder/program.py, with default settings apart from `variables`."""
     path = Path(folder, "program.py")
     path.write_text(textwrap.dedent(source))
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("XLA_")}
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("XLA_") or name in _DEVICE_SETTINGS
+    }
     search = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     environment = {**inherited, "XDG_CACHE_HOME": str(folder), "PYTHONPATH": search, **variables}
     done = subprocess.run(

@@ -4,6 +4,7 @@ import itertools
 import re
 import shutil
 import subprocess
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -39,6 +40,16 @@ def machine(section: Section, deadline: float) -> bool:
     return statuses == [0]
 
 
+def _read_claim(file: Path, deadline: float) -> tuple[str, str, str]:
+    """A test's name, outcome and details. It has no outcome while it runs, or if time ran out."""
+    process, _, name = file.read_text().partition("\n")[0].partition(" ")
+    if name and time.monotonic() < deadline and not Path("/proc", process).exists():
+        with file.open("a") as end:
+            end.write("crashed or hung\n" if file.read_text().count("\n") == 1 else "")
+    outcome, _, details = file.read_text().partition("\n")[2].partition("\n")
+    return name, outcome, details
+
+
 def tests(section: Section, deadline: float) -> bool:
     folder = section.folder
 
@@ -59,8 +70,9 @@ def tests(section: Section, deadline: float) -> bool:
         counts: Counter[str] = Counter()
         faults = []
         for file in sorted(folder.glob("*.test"), key=lambda file: int(file.stem)):
-            name, _, rest = file.read_text().partition("\n")
-            outcome = rest.partition("\n")[0] or "unfinished"
+            name, outcome, rest = _read_claim(file, deadline)
+            if not outcome:
+                continue
             counts[outcome] += 1
             if outcome not in ("passed", "skipped"):
                 reason = "".join(re.findall(r"^E +(.*)", rest, re.MULTILINE)[:1])
@@ -69,7 +81,7 @@ def tests(section: Section, deadline: float) -> bool:
         faults += sorted(set(re.findall(r"ERROR collecting \S+", logs)))
         section.write(
             _counts(counts, total()),
-            "Skipped tests need the CPU plugin. Unfinished ones crashed, hung or met the deadline.",
+            "Most tests that are skipped are about the CPU plugin.",
             verbatim("\n".join(faults)),
         )
         return counts["passed"] > 0 and not faults

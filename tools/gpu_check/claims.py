@@ -1,6 +1,7 @@
 """A pytest plugin by which processes share the tests: each takes the next that has no file yet.
 
-A test's file holds its name, then its outcome, then the details. So a crash costs only one test.
+A test's file holds the process and the name, then the outcome, then the details. So a crash costs
+only one test.
 """
 
 import faulthandler
@@ -43,7 +44,7 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
         except FileExistsError:
             continue
         with file:
-            print(test.nodeid, file=file, flush=True)
+            print(os.getpid(), test.nodeid, file=file, flush=True)
             faulthandler.dump_traceback_later(_SECONDS_FOR_A_TEST, exit=True, file=log)
             reports.clear()
             test.config.hook.pytest_runtest_protocol(item=test, nextitem=None)
