@@ -28,17 +28,29 @@ def test_pairs_that_xla_would_merge():
 
 
 def test_a_product_is_rounded_in_each_of_its_uses():
-    def uses(x, y, z):
+    def uses(x, y):
         scaled = x * 0.7
         masked = (x.masked_fill(x > -9, -1e30) * 0.3).view(4, 10).softmax(-1)
-        return (scaled - scaled.min()).sqrt(), (x * x - y * y).sqrt(), masked, (z * z.conj()).imag
+        return (scaled - scaled.min()).sqrt(), (x * x - y * y).sqrt(), masked
 
     x = torch.randn(40)
-    same_results(uses, x, x.clone(), torch.randn(3, dtype=torch.cdouble), **RELATIVE)
+    same_results(uses, x, x.clone(), **RELATIVE)
+    z = torch.randn(40, dtype=torch.cfloat).to("xla")
+    assert not (z * z.conj()).imag.any()
 
 
 def test_an_integer_square_may_wrap_round():
-    same_results(lambda x: x.square().abs(), torch.arange(170, 250, 9, dtype=torch.int16))
+    x = torch.arange(170, 250, 9, dtype=torch.int16)
+    same_results(lambda x: (x.square().abs(), ((x + 7) * (x + 7)).relu()), x)
+
+
+def test_functions_saturate_and_vanish_where_the_cpus_do():
+    def edges(x):
+        slope = torch.ops.aten.softplus_backward(torch.ones_like(x), x, 1, 20)
+        values = [1 - x.tanh().abs(), x.erfc(), x.pow(-4), x.exp(), slope, x.polygamma(1)]
+        return [(y == 0, y.isinf()) for y in values], torch.frexp(x)
+
+    same_results(edges, torch.tensor([8, -8.9, 9.1, 9.7, 8e9, -95, -3, 1e-40]).repeat(8))
 
 
 def test_quotients_that_are_whole_numbers_are_exact():

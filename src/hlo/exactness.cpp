@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <map>
 #include <numbers>
 #include <set>
+#include <sstream>
 #include <unordered_map>
 
 #include "hlo/builder.h"
@@ -35,16 +37,14 @@ bool is_chlo(const Instruction& instruction) { return instruction.opcode.starts_
 
 /// Whether XLA may find the operands' elements in the result as they are.
 bool passes_on(const Instruction& instruction) {
-  static const std::set<std::string_view> names{"abs",       "broadcast_in_dim",
-                                                "complex",   "concatenate",
-                                                "convert",   "dynamic_slice",
-                                                "gather",    "dynamic_update_slice",
-                                                "imag",      "negate",
-                                                "pad",       "real",
-                                                "relabel",   "reshape",
-                                                "result",    "reverse",
-                                                "select",    "slice",
-                                                "transpose", "optimization_barrier"};
+  static const auto names = [] {
+    std::istringstream words(
+        "abs broadcast_in_dim complex concatenate convert dynamic_slice dynamic_update_slice "
+        "gather imag maximum minimum negate optimization_barrier pad real relabel reshape result "
+        "reverse select slice transpose");
+    using Words = std::istream_iterator<std::string>;
+    return std::set<std::string, std::less<>>(Words(words), Words());
+  }();
   return names.contains(name_of(instruction));
 }
 
@@ -94,11 +94,20 @@ class Guard {
     const std::string_view name = name_of(instruction);
     if (name != "abs" && name != "multiply") return {};
     const Value x = instruction.operands[0];
-    // XLA takes a square for positive, though an integer's may have wrapped round.
-    if (name == "abs" && is_integer(x.dtype())) return maximum(x, -x);
-    if (name == "multiply" && is_complex(x.dtype()))
-      return complex_product(x, instruction.operands[1]);
-    return {};
+    const Value y = instruction.operands.back();
+    if (name == "multiply" && is_complex(x.dtype())) return complex_product(x, y);
+    if (!is_integer(x.dtype()) || is_unsigned(x.dtype())) return {};
+    // XLA takes these for positive, though they may have wrapped round.
+    if (name == "abs") return maximum(x, -x);
+    const auto is_argument = [](Value each) {
+      return each.instruction().opcode == opcode::argument;
+    };
+    const bool may_be_square = &x.instruction() == &y.instruction() ||
+                               (!has_operand(instruction, &Facts::is_constant) &&
+                                !(is_argument(x) && is_argument(y)));
+    if (!may_be_square) return {};
+    const DType bits = unsigned_type(byte_size(x.dtype()));
+    return bitcast(bitcast(x, bits) * bitcast(y, bits), x.dtype());
   }
 
   /// The origins of its `position`th operand with which XLA or LLVM would merge the instruction.

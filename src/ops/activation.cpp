@@ -149,7 +149,8 @@ Tensor softplus(const Tensor& self, Value beta, Value limit) {
 Tensor softplus_backward(const Tensor& grad, const Tensor& self, Value beta, Value limit) {
   const Pointwise op({grad, self}, floats);
   const Value steep = op(self) * op.number(beta);
-  return op.result(select(steep > op.number(limit), op(grad), op(grad) * sigmoid(steep)));
+  const Value power = exp(steep);  // `sigmoid` would vanish sooner
+  return op.result(select(steep > op.number(limit), op(grad), op(grad) * power / (power + 1)));
 }
 
 Tensor hardshrink(const Tensor& self, Value lambda) {

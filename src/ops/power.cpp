@@ -40,6 +40,8 @@ Value inexact_power(Value x, const Literal& exponent, DType dtype) {
   if (exponent.equals(-0.5)) return rsqrt(x);
   const double size = std::abs(exponent.real());
   if (exponent.imag() == 0 && size <= largest_multiplied_exponent && size == std::floor(size)) {
+    // The CPU inverts a square, but takes higher powers whole, so they do not overflow first.
+    if (exponent.real() < -2) return repeated_product(1 / x, static_cast<int64_t>(size));
     const Value product = repeated_product(x, static_cast<int64_t>(size));
     return exponent.real() < 0 ? 1 / product : product;
   }

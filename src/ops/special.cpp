@@ -9,17 +9,25 @@ namespace {
 using std::numbers::inv_sqrtpi;
 using std::numbers::sqrt2;
 
-Value erfc(Value x) { return unary("chlo.erfc", x); }
 Value erfinv(Value x) { return unary("chlo.erf_inv", x); }
 
-/// exp(x²) erfc(x). From 8 on, where erfc is about to underflow, by the asymptotic series.
-Value erfcx(Value x) {
+/// exp(x²) erfc(x) by the asymptotic series, which serves from 8 on.
+Value erfcx_of_large(Value x) {
   const Value ratio = -0.5 / (x * x);
   Value series = full_like(x, 1);
   for (int n = x.dtype() == DType::f64 ? 14 : 4; n > 0; --n) {
     series = 1 + (2 * n - 1) * ratio * series;
   }
-  return select(x < 8, exp(x * x) * erfc(x), inv_sqrtpi * series / x);
+  return inv_sqrtpi * series / x;
+}
+
+/// XLA's is 0 where it should be subnormal.
+Value erfc(Value x) {
+  return select(x > 9, exp(-(x * x)) * erfcx_of_large(x), unary("chlo.erfc", x));
+}
+
+Value erfcx(Value x) {
+  return select(x < 8, exp(x * x) * unary("chlo.erfc", x), erfcx_of_large(x));
 }
 
 Value log_ndtr(Value x) {
@@ -65,16 +73,23 @@ Value zeta(Value s, Value q) {
   return select(pole, infinity, total);
 }
 
+/// Reflected as on the CPU, whose rounding of πx leaves it finite at the negative poles.
+Value trigamma(Value x) {
+  const Value is_low = x < 0.5;
+  const Value series = zeta(constant(2, x.dtype()), select(is_low, 1 - x, x));
+  const Value sine = sin(std::numbers::pi * x);
+  const Value reflected = std::numbers::pi * std::numbers::pi / (sine * sine) - series;
+  return select(is_low, reflected, select(eq(x, infinity), 0, series));
+}
+
 Tensor polygamma(int64_t order, const Tensor& self) {
   require(order >= 0, "an order that is not negative");
   const Pointwise op({self}, as_floats);
   const Value x = op(self);
-  if (order == 0) return op.result(digamma(x));
+  if (order <= 1) return op.result(order == 0 ? digamma(x) : trigamma(x));
   const auto power = static_cast<double>(order) + 1;
   const double factor = (order % 2 == 0 ? -1 : 1) * std::tgamma(power);
-  const Value y = factor * zeta(constant(power, x.dtype()), x);
-  if (order > 1) return op.result(y);
-  return op.result(select(eq(x, infinity), 0, select(eq(x, -infinity), not_a_number, y)));
+  return op.result(factor * zeta(constant(power, x.dtype()), x));
 }
 
 /// XLA's misses the two zeros, which are the logarithms of 0! and 1!.

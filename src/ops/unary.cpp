@@ -59,6 +59,14 @@ Value sinc(Value x) {
   return select(eq(x, 0), 1, sin(turn) / turn);
 }
 
+/// XLA's reaches 1 early, where `log(1 - tanh(x)²)` would be infinite.
+Value unsaturated_tanh(Value x) {
+  if (is_complex(x.dtype())) return tanh(x);
+  const Value y = tanh(x);
+  const double below_one = 1 - std::ldexp(1.0, -mantissa_bits(x) - 1);
+  return select(abs(x) < (mantissa_bits(x) + 3) * ln2 / 2, clamp(y, -below_one, below_one), y);
+}
+
 Value equals_infinity(Value x, double which) {
   return is_floating(x.dtype()) ? eq(x, which) : is_infinite(x);
 }
@@ -102,7 +110,7 @@ constexpr UnaryOp unary_ops[] = {
     {"atan", as_inexact, [](Value x) { return unary("chlo.atan", x); }},
     {"sinh", as_inexact, [](Value x) { return unary("chlo.sinh", x); }},
     {"cosh", as_inexact, [](Value x) { return unary("chlo.cosh", x); }},
-    {"tanh", as_inexact, tanh},
+    {"tanh", as_inexact, unsaturated_tanh},
     {"asinh", as_inexact, [](Value x) { return unary("chlo.asinh", x); }},
     {"acosh", as_inexact, [](Value x) { return unary("chlo.acosh", x); }},
     {"atanh", as_inexact, [](Value x) { return unary("chlo.atanh", x); }},
@@ -139,11 +147,13 @@ Tensor nan_to_num(const Tensor& self, Value nan, Value positive, Value negative)
 
 Tensors frexp(const Tensor& self) {
   require(is_floating(self.dtype()), "floats");
-  const Value x = widen(self);
+  const Value is_tiny = abs(widen(self)) < 0x1p-100;  // a subnormal's bits hold no exponent
+  const Value x = select(is_tiny, widen(self) * 0x1p64, widen(self));
   const Value half = bits_of(constant(0.5, x.dtype()));
   const Value bits = bits_of(abs(x));
   const Value mantissa = copy_sign(bitcast((bits & mantissa_mask(x)) | half, x.dtype()), x);
-  const Value exponent = cast((bits - half) >> mantissa_bits(x), DType::s32);
+  const Value exponent = 
+      cast((bits - half) >> mantissa_bits(x), DType::s32) - 64 * cast(is_tiny, DType::s32);
   const Value ordinary = is_finite(x) & ne(x, 0);
   return {preserving(cast(select(ordinary, mantissa, x), self.dtype()), self),
           preserving(select(ordinary, exponent, 0), self)};
