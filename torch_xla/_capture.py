@@ -50,6 +50,11 @@ def is_watched() -> bool:
     """Whether something has to see each op, which it would not in a captured function."""
     if torch.compiler.is_dynamo_compiling() or torch._C._are_functorch_transforms_active():
         return True
+    is_tracing = torch.jit.is_tracing() or torch._C._dispatch_tls_is_dispatch_key_included(
+        torch.DispatchKey.PreDispatch
+    )
+    if is_tracing or torch.autograd.forward_ad._current_level >= 0:
+        return True
     # AOTAutograd makes its first call under this one, which looks only at custom ops.
     return any(
         type(mode).__name__ != "_AnalyzeCustomOpInputOutputMode"
@@ -63,7 +68,7 @@ def placeholder(like: torch.Tensor, shape: Sequence[int] | None = None) -> torch
 
 def whole(tensor: torch.Tensor) -> torch.Tensor:
     """Contiguous, and alone in its storage, as the results of loops and programs have to be."""
-    if _XLAC._is_whole(tensor):
+    if _XLAC._is_whole(tensor) and not tensor.is_conj() and not tensor.is_neg():
         return tensor
     with torch.no_grad():
         return placeholder(tensor).copy_(tensor)

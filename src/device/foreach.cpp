@@ -35,6 +35,8 @@ void count_writes(const c10::IValue& list) {
 }
 
 std::optional<Returns> try_whole(const trace::Op& op, std::span<c10::IValue> arguments) {
+  // `torch.jit.trace` passes over an op that returns nothing, and notes the ones that it calls.
+  if (c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer)) return std::nullopt;
   if (!are_on_one_device(arguments) || (bounded::in_use() && bounded::has_symbols(arguments)))
     return std::nullopt;
   Call call(op, arguments);

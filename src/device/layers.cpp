@@ -103,6 +103,17 @@ void native_batch_norm(const c10::OperatorHandle& handle, torch::jit::Stack* sta
   }
 }
 
+/// `torch.jit.trace` passes over this op, and notes the `_convolution` that PyTorch's kernel calls.
+void convolution(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  if (c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer))
+    return handle.callBoxedForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd, *stack);
+  static const trace::Op& op = *built_in_op(handle);
+  const size_t count = handle.schema().arguments().size();
+  Returns returns = record(op, std::span(*stack).last(count));
+  torch::jit::drop(*stack, count);
+  stack->push_back(std::move(returns[0]));
+}
+
 void register_layers(torch::Library& library) {
   library.impl("scaled_dot_product_attention", scaled_dot_product_attention);
   library.impl("group_norm", group_norm);
@@ -112,6 +123,7 @@ void register_layers(torch::Library& library) {
 
 TORCH_LIBRARY_IMPL(aten, XLA, library) {
   register_layers(library);
+  library.impl("convolution", torch::CppFunction::makeFromBoxedFunction<convolution>());
   library.impl("native_batch_norm", torch::CppFunction::makeFromBoxedFunction<native_batch_norm>());
 }
 
