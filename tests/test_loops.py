@@ -2,12 +2,16 @@
 
 import collections
 import copy
+import functools
+import random
 import re
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 import torch_xla
@@ -144,11 +148,116 @@ def test_what_one_trace_cannot_hold_runs_step_by_step(step, reason):
         same_as_cpu(program, host_ops=["aten::_unique2", "aten::_local_scalar_dense"])
 
 
-def test_a_tensor_that_escapes_from_the_body_has_no_value():
+def test_a_tensor_that_escapes_from_a_body_said_to_be_pure_has_no_value():
     escaped, xs = [], torch.ones(2, device="xla")
-    scan(lambda c, x: (c, escaped.append(x + 1)), (), xs)
+    scan(lambda c, x: (c, escaped.append(x + 1)), (), xs, is_fn_pure=True)
     with pytest.raises(RuntimeError, match="has no value"):
         escaped[0].cpu()
+
+
+def counting():
+    count = 0
+
+    def number():
+        nonlocal count
+        count += 1
+        return count
+
+    return number
+
+
+def listing():
+    seen = []
+    return lambda: seen.append(None) or len(seen)
+
+
+def iterating():
+    numbers = iter(range(9))
+    return lambda: next(numbers)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        counting,
+        listing,
+        iterating,
+        lambda: random.seed(0) or (lambda: random.random()),
+        lambda: random.Random(0).random,
+        lambda: np.random.seed(0) or (lambda: np.random.rand()),
+        lambda: np.random.default_rng(0).random,
+        lambda: functools.partial(torch.rand, (), generator=torch.Generator().manual_seed(0)),
+    ],
+)
+def test_a_body_that_changes_pythons_state_runs_in_each_round(source):
+    def program(device):
+        number, xs = source(), torch.ones(3).to(device)
+        ys = scan(lambda c, x: (c, x * number()), (), xs)[1]
+        return ys, fori_loop(0, 3, lambda v: v + number(), xs)[1], number()
+
+    with pytest.warns(UserWarning, match="step by step"):
+        same_as_cpu(program)
+
+
+def test_scan_sees_its_own_writes_through_another_name():
+    def program(device):
+        xs = torch.ones(3, 2).to(device)
+        return scan(lambda c, x: (c, x.mul_(2) + xs.sum()), (), xs)[1], xs
+
+    with pytest.warns(UserWarning, match="shares its memory"):
+        same_as_cpu(program)
+
+
+def test_a_body_may_return_a_conjugate():
+    def program(device):
+        xs = torch.randn(3, 2, dtype=torch.cfloat).to(device)
+        scanned = scan(lambda c, x: ((c * x).conj(), x.conj()), xs[0], xs)
+        return scanned, fori_loop(0, 3, lambda v: (v * 1j).conj(), xs)[1]
+
+    same_as_cpu(program)
+
+
+@pytest.mark.parametrize("used", range(4))
+def test_results_that_the_loss_does_not_use_give_no_gradient(used):
+    def program(device):
+        xs, weight, zero = leaf(3, 2, device=device), leaf(2, device=device), torch.zeros(2)
+
+        def step(carry, x):
+            root = (x * weight * 0).sqrt()  # whose derivative is infinite
+            return (carry[0] + x, root + carry[1], carry[2] + 1), (carry[0] * x, root)
+
+        carry, ys = scan(step, (zero.to(device),) * 3, xs)
+        [carry[0], ys[0], carry[0] + ys[0], carry[1]][used].sum().backward()
+        return xs.grad, weight.grad, carry[2].requires_grad
+
+    same_as_cpu(program)
+
+
+def test_scan_refuses_second_derivatives():
+    xs = leaf(3, device="xla")
+    with pytest.raises(NotImplementedError, match="second derivatives"):
+        torch.autograd.grad(scan(lambda c, x: (c * x, None), xs[0], xs)[0], xs, create_graph=True)
+
+
+def test_a_body_may_accumulate_gradients():
+    def program(device):
+        xs, weight = torch.randn(3, 2).to(device), leaf(2, device=device)
+        scan(lambda c, x: (c, (weight * x).sum().backward()), (), xs)
+        fori_loop(0, 3, lambda x: (weight * x).sum().backward() or x + 1, xs)
+        return weight.grad
+
+    with pytest.warns(UserWarning, match="calls `backward`"):
+        same_as_cpu(program)
+
+
+def test_scan_passes_tangents_on():
+    def program(device):
+        xs = torch.randn(3, 2).to(device)
+        with forward_ad.dual_level():
+            scale = forward_ad.make_dual(xs[0].clone(), xs[1].clone())
+            return forward_ad.unpack_dual(scan(lambda c, x: (c * scale + x, None), xs[2], xs)[0])
+
+    same_as_cpu(program)
 
 
 @pytest.mark.parametrize("xs", [(), torch.ones(()), torch.ones(0), (torch.ones(2), torch.ones(3))])
@@ -217,9 +326,89 @@ def test_the_program_has_the_same_instructions_whatever_the_depth():
     assert shallow["dot_general"] and instructions(13) == shallow
 
 
-def test_scan_layers_refuses_layers_that_differ():
-    with pytest.raises(ValueError, match=r"p=0.1.* in layer 0 and .*p=0.2.* in layer 1"):
-        scan_layers([nn.Dropout(0.1), nn.Dropout(0.2)], torch.ones(1))
+def test_scan_layers_refuses_tensors_that_cannot_be_stacked():
+    with pytest.raises(
+        ValueError, match=r"`weight` is .*1, 1.* in layer 0 and .*2, 1.* in layer 1"
+    ):
+        scan_layers([nn.Linear(1, 1), nn.Linear(1, 2)], torch.ones(1))
+
+
+class Layer(nn.Module):
+    number = 0
+
+    def __init__(self, number, compute, prepare):
+        super().__init__()
+        self.number, self.compute, self.halve = number, compute, lambda x: x / 2
+        self.first, self.second = nn.Linear(3, 3), nn.Linear(3, 3)
+        self.register_buffer("total", torch.zeros(3))
+        prepare(self)
+
+    def forward(self, x):
+        return self.compute(self, self.halve(self.second(self.first(x).tanh())))
+
+
+def train_stack(compute=lambda self, x: x, prepare=lambda self: None, **options):
+    def program(device):
+        layers = nn.ModuleList(Layer(i, compute, prepare) for i in range(3)).to(device)
+        totals = [layer.total for layer in layers]
+        out = scan_layers(layers, leaf(2, 3, device=device), **options)
+        out.square().sum().backward()
+        left = [getattr(layer, "left", None) for layer in layers]
+        return out, [p.grad for p in layers.parameters()], totals, list(layers.buffers()), left
+
+    same_as_cpu(program, atol=1e-4, rtol=1e-4)
+
+
+def in_layer(number, change):
+    return lambda self: change(self) if self.number == number else None
+
+
+def assigning(self, x):
+    self.total = self.total + self.first.bias.detach()
+    return x + self.total
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"compute": lambda self, x: checkpoint(self.first, x, use_reentrant=False)},
+        {"compute": lambda s, x: checkpoint(s.first, x, use_reentrant=False), "partition_fn": min},
+        {"prepare": in_layer(0, lambda self: setattr(self.second, "weight", self.first.weight))},
+        {"prepare": in_layer(1, lambda self: self.first.requires_grad_(False))},
+        {"prepare": in_layer(1, lambda self: self.eval())},
+        {"compute": assigning},
+    ],
+)
+def test_scan_layers_loops_over_layers_that_behave_alike(case):
+    train_stack(**case)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"compute": lambda self, x: x * self.number},
+        {"compute": lambda self, x: x * vars(self)["number"]},
+        {
+            "compute": lambda self, x: x * getattr(self, "scale", 1),
+            "prepare": in_layer(2, lambda self: setattr(self, "scale", torch.tensor(3.0))),
+        },
+        {"compute": lambda s, x: x + s.training, "prepare": in_layer(1, lambda self: self.eval())},
+        {"prepare": lambda self: setattr(self, "halve", lambda x, n=self.number: x + n)},
+        {"prepare": in_layer(1, lambda s: s.first.register_forward_hook(lambda m, x, y: -y))},
+        {"prepare": lambda s: s.register_full_backward_hook(lambda m, x, y: (x[0] * m.number,))},
+        {"prepare": lambda self: setattr(self, "halve", nn.ReLU() if self.number else nn.Tanh())},
+        {"prepare": in_layer(0, lambda self: setattr(self, "second", self.first))},
+        {"compute": lambda self, x: setattr(self, "left", x.detach()) or x},
+        {
+            "compute": lambda self, x: self.left.append(x.detach()) or x,
+            "prepare": lambda self: setattr(self, "left", []),
+        },
+        {"compute": lambda self, x: checkpoint(self.first, x, use_reentrant=True)},
+    ],
+)
+def test_scan_layers_runs_other_layers_one_by_one(case):
+    with pytest.warns(UserWarning, match="step by step"):
+        train_stack(**case)
 
 
 def collatz(device):

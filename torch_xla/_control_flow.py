@@ -1,5 +1,6 @@
 """`torch.cond` and `torch.while_loop` as single ops."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -56,19 +57,25 @@ def _from_the_start(value: Any) -> Any:
 
 
 def captured_while(
-    test: _Function, body: _Function, carried: Sequence[Any], others: Sequence[Any]
+    test: _Function,
+    body: _Function,
+    carried: Sequence[Any],
+    others: Sequence[Any],
+    watch: Callable[..., contextlib.AbstractContextManager[None]] | None = None,
 ) -> tuple[torch.Tensor, ...]:
+    """`watch` looks for side effects, of which the graphs that Dynamo makes have none."""
     if not carried or not all(map(is_plain, carried)):
         raise NotCapturable("carries something other than xla tensors")
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in carried):
         raise NotCapturable("needs gradients")
     device, others = carried[0].device, [_from_the_start(other) for other in others]
-    traced_test, truth = _trace(test, device, carried, others)
-    if not is_plain(truth) or truth.numel() != 1:
-        raise NotCapturable("has a condition that is not a tensor with one element")
-    traced_body, returned = _trace(body, device, carried, others)
-    if not have_same_types(_as_list(returned), carried):
-        raise NotCapturable("changes the shapes or types of what it carries")
+    with watch(test, body, *others) if watch else contextlib.nullcontext():
+        traced_test, truth = _trace(test, device, carried, others)
+        if not is_plain(truth) or truth.numel() != 1:
+            raise NotCapturable("has a condition that is not a tensor with one element")
+        traced_body, returned = _trace(body, device, carried, others)
+        if not have_same_types(_as_list(returned), carried):
+            raise NotCapturable("changes the shapes or types of what it carries")
     with torch.no_grad():
         results = torch.ops.lazuli.while_loop(
             [*carried, *traced_test.closure, *traced_body.closure],

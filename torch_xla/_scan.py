@@ -7,6 +7,7 @@ goes through the stacks from the end.
 
 import contextlib
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ import torch.utils.checkpoint
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from torch_xla import _XLAC
+from torch_xla import _XLAC, _liveness
 from torch_xla._capture import (
     Body,
     NotCapturable,
@@ -147,14 +148,17 @@ def _is_differentiable(tensor: torch.Tensor) -> bool:
 
 @dataclass
 class _Backward:
-    """Carries the carries' gradients and the sums for the tensors from outside; scans over the
-    gradients of the `y`s; gives those of the `x`s."""
+    """Carries the carries' gradients, the sums for the tensors from outside, and flags for which
+    ends have a gradient; scans over the gradients of the `y`s; gives those of the `x`s. The ends
+    are the carries and `y`s that may have one."""
 
     body: Body
     carries: list[int]  # the ones with a gradient; likewise the next three
     outer: list[int]
     xs: list[int]
     ys: list[int]
+    reach: list[set[int]]  # the ends that each of `carries`, `outer` and `xs` leads to
+    flag_count: int  # 0 if there is only one end
     residuals: list[int]  # the places in the closure that change from round to round
     slices: dict[int, int]  # those that are an `x`, and which
 
@@ -198,18 +202,42 @@ class _Scan(torch.autograd.Function):
         plan.body.closure.clear()  # so that the backward pass frees them
         ctx.plan, ctx.counts = plan, (loop.length, loop.carried, loop.scanned)
         ctx.outer = [(like.shape, like.dtype) for like in operands[loop.carried + loop.scanned :]]
-        moving = {*plan.carries, *(loop.carried + i for i in plan.ys)}
+        operand_places = [*plan.carries, *(loop.carried + loop.scanned + i for i in plan.outer)]
+        ctx.starts = operand_places + [loop.carried + i for i in plan.xs]
+        ends = [*plan.carries, *(loop.carried + i for i in plan.ys)]
+        ctx.ends = {i: (results[i].shape, results[i].dtype) for i in ends}
+        ctx.set_materialize_grads(False)
+
+        count = len(plan.carries)
+        at_first = [n for n, i in enumerate(plan.carries) if operands[i].requires_grad]
+        others = set[int]().union(*plan.reach[count:])
+        found = _liveness.ever_differentiable(plan.reach[:count], at_first, others)
+        moving = {i for n, i in enumerate(ctx.ends) if n in found}
         ctx.mark_non_differentiable(*(results[i] for i in range(end) if i not in moving))
         return tuple(results[:end])
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *grads: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise NotImplementedError(
+                "scan has no second derivatives, which create_graph=True asks for. "
+                "Use a Python loop."
+            )
         plan: _Backward = ctx.plan
         length, carried, scanned = ctx.counts
-        sums = [grads[0].new_zeros(shape, dtype=dtype) for shape, dtype in ctx.outer]
-        state = [grads[i] for i in plan.carries] + sums
-        arguments = state + [grads[carried + i] for i in plan.ys]
+        like = next((grad for grad in grads if grad is not None), None)
+        if like is None:
+            return tuple(None for _ in range(1 + carried + scanned + len(ctx.outer)))
+        used = {n for n, i in enumerate(ctx.ends) if grads[i] is not None}
+        seeds = [
+            like.new_zeros(shape, dtype=dtype) if grads[i] is None else grads[i]
+            for i, (shape, dtype) in ctx.ends.items()
+        ]
+        count = len(plan.carries)
+        sums = [like.new_zeros(shape, dtype=dtype) for shape, dtype in ctx.outer]
+        flags = [like.new_full((), n in used, dtype=torch.bool) for n in range(plan.flag_count)]
+        state = seeds[:count] + sums + flags
+        arguments = state + seeds[count:]
         moving = [*plan.residuals, *plan.slices]
         results = torch.ops.lazuli.scan(
             [*arguments, *ctx.saved_tensors],
@@ -220,9 +248,14 @@ class _Scan(torch.autograd.Function):
             [*range(len(state), len(arguments)), *(len(arguments) + place for place in moving)],
             True,
         )
-        found = dict(zip(plan.carries, results, strict=False))
-        found |= {carried + scanned + i: results[len(plan.carries) + i] for i in plan.outer}
-        found |= {carried + i: results[len(state) + place] for place, i in enumerate(plan.xs)}
+        of_starts = results[:count] + [results[count + i] for i in plan.outer]
+        of_starts += results[len(state) :]
+        live = _liveness.ever_live(used, plan.reach[:count], length)
+        found = {
+            start: grad
+            for start, grad, ends in zip(ctx.starts, of_starts, plan.reach, strict=True)
+            if ends & live
+        }
         return None, *(found.get(i) for i in range(carried + scanned + len(ctx.outer)))
 
 
@@ -252,12 +285,17 @@ def _trace_backward(
     seeds = [placeholder(end) for end in ends]
     sums = [placeholder(tensor) for tensor in sources.outer]
     count, device = len(moving_carries), xs[0].device
+    leaves, reach = [sources.leaf_of(start) for start in starts], _liveness.Reach(ends)
+    reached = [reach.of(leaf) for leaf in leaves]
+    flags = [torch.empty((), dtype=torch.bool, device=device) for _ in ends if len(ends) > 1]
+    if flags:
+        reach.mask(flags)
 
     with (
-        capturing(device, seeds[:count] + sums + seeds[count:]) as capture,
+        capturing(device, seeds[:count] + sums + flags + seeds[count:]) as capture,
         torch.autocast("xla", enabled=False),
     ):
-        grads = _gradients(ends, [sources.leaf_of(start) for start in starts], seeds)
+        grads = _gradients(ends, leaves, seeds)
         of_outer, of_xs = grads[count : count + len(sums)], grads[count + len(sums) :]
         body = Body.of(
             capture,
@@ -265,6 +303,10 @@ def _trace_backward(
             + [
                 total if grad is None else total + grad
                 for total, grad in zip(sums, of_outer, strict=True)
+            ]
+            + [
+                _liveness.any_of(flags, reached[i]) if i < count else flag
+                for i, flag in enumerate(flags)
             ]
             + [grad for grad in of_xs if grad is not None],
         )
@@ -277,6 +319,8 @@ def _trace_backward(
         [i for i, grad in enumerate(of_outer) if grad is not None],
         [i for i, grad in zip(moving_xs, of_xs, strict=True) if grad is not None],
         moving_ys,
+        [found for i, found in enumerate(reached) if i < count or grads[i] is not None],
+        len(flags),
         [place for place, value in inner.items() if value not in unwritten],
         {place: unwritten[value] for place, value in inner.items() if value in unwritten},
     )
@@ -329,10 +373,22 @@ def _trace(fn: _Step, first: _Tree, stacked: _Tree, length: int) -> _Loop:
     return _Loop(length, len(carries), len(xs), ys, written, sources.outer, body, backward)
 
 
-def captured_scan(fn: _Step, init: Any, xs: Any, length: int) -> tuple[Any, Any]:
+def _check_writes_unseen(loop: _Loop, carries: _Tensors, xs: _Tensors) -> None:
+    """The body writes to copies of the slices, which nothing else that it reads would show."""
+    readers = Counter(map(_XLAC._value_id, carries + xs + loop.body.closure))
+    if any(readers[_XLAC._value_id(xs[i])] > 1 or not xs[i].is_contiguous() for i in loop.written):
+        raise NotCapturable("writes to an `x` that shares its memory or is not contiguous")
+
+
+def captured_scan(
+    fn: _Step, init: Any, xs: Any, length: int, tracing: contextlib.AbstractContextManager[None]
+) -> tuple[Any, Any]:
+    """`tracing` is entered around both passes, as a checkpoint runs part of `fn` in the second."""
     with _pausing_enclosing_scan() as from_outside:
         first, stacked = _Tree(init), _Tree(xs)
-        loop = _trace(fn, first, stacked, length)
+        with tracing:
+            loop = _trace(fn, first, stacked, length)
+            _check_writes_unseen(loop, first.tensors, stacked.tensors)
         operands = from_outside(first.tensors + stacked.tensors + loop.outer)
         results = loop.run(operands) if loop.backward is None else _Scan.apply(loop, *operands)
     end = loop.carried + len(loop.ys.tensors)

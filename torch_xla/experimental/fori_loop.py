@@ -7,6 +7,7 @@ import torch
 
 from torch_xla._capture import captured_or, is_plain, is_watched
 from torch_xla._control_flow import captured_while
+from torch_xla._python_state import unchanged
 
 
 def _as_tuple(returned: Any) -> tuple[Any, ...]:
@@ -34,7 +35,9 @@ def while_loop(
     if is_watched() or not any(map(is_plain, carried_inputs)):
         return stepwise()
     results: tuple[Any, ...] = captured_or(
-        "while_loop", lambda: captured_while(cond_fn, body_fn, carried_inputs, others), stepwise
+        "while_loop",
+        lambda: captured_while(cond_fn, body_fn, carried_inputs, others, unchanged),
+        stepwise,
     )
     return results
 

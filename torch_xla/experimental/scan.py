@@ -1,5 +1,6 @@
 """A loop over the first dimension of tensors, whose body is traced and compiled once."""
 
+import contextlib
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from torch_xla._capture import captured_or, is_plain, is_watched
+from torch_xla._python_state import unchanged
 from torch_xla._scan import captured_scan, partitioned
 
 _Step = Callable[[Any, Any], tuple[Any, Any]]
@@ -47,8 +49,8 @@ def scan(
     and the tensors that `fn` uses from outside.
 
     Any `partition_fn` but PyTorch's `default_partition` asks for less memory: the backward pass
-    then keeps only the carries and computes the rest again. `is_fn_pure` permits reusing an
-    earlier trace; `fn` is traced once in each call whatever it says.
+    then keeps only the carries and computes the rest again. `is_fn_pure` promises that no round
+    depends on what another did to Python's objects, which are then not watched.
     """
     length = _length_of(xs)
     fn = partitioned(fn, partition_fn)
@@ -56,7 +58,9 @@ def scan(
         return _unrolled(fn, init, xs, length)
     results: tuple[Any, Any] = captured_or(
         "scan",
-        lambda: captured_scan(fn, init, xs, length),
+        lambda: captured_scan(
+            fn, init, xs, length, contextlib.nullcontext() if is_fn_pure else unchanged(fn)
+        ),
         lambda: _unrolled(fn, init, xs, length),
     )
     return results

@@ -2,7 +2,8 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -10,31 +11,25 @@ from torch import nn
 
 from torch_xla import _XLAC
 from torch_xla._capture import NotCapturable, captured_or, is_plain, is_watched
+from torch_xla._likeness import are_alike, first_standing_for_all
+from torch_xla._nested import is_on_xla
+from torch_xla._python_state import unchanged
 from torch_xla._scan import captured_scan, partitioned
 
-
-def _tensors_of(layer: nn.Module) -> dict[str, torch.Tensor]:
-    return dict(layer.named_parameters()) | dict(layer.named_buffers())
+_State = dict[str, torch.Tensor]
 
 
-def _outline(layer: nn.Module) -> dict[str, object]:
-    """What has to be equal, by name, for the first layer's code to stand for all."""
-    tensors = {name: (tuple(t.shape), t.dtype) for name, t in _tensors_of(layer).items()}
-    modules = {
-        name or "the layer": (
-            type(module).__name__,
-            module.extra_repr(),
-            f"training={module.training}",
-        )
-        for name, module in layer.named_modules()
-    }
-    return {**modules, **tensors}
+def _tensors_of(layer: nn.Module) -> _State:
+    parameters = layer.named_parameters(remove_duplicate=False)
+    return dict(parameters) | dict(layer.named_buffers(remove_duplicate=False))
 
 
-def _check_alike(layers: list[nn.Module]) -> None:
-    expected = _outline(layers[0])
-    for index, layer in enumerate(layers[1:], 1):
-        found = _outline(layer)
+def _check_stackable(states: list[_State]) -> None:
+    expected, *others = (
+        {name: (tuple(tensor.shape), tensor.dtype) for name, tensor in state.items()}
+        for state in states
+    )
+    for index, found in enumerate(others, 1):
         for name in expected | found:
             if found.get(name) != expected.get(name):
                 raise ValueError(
@@ -58,28 +53,94 @@ def _stack(column: list[torch.Tensor]) -> torch.Tensor:
     return torch.cat(column).reshape(len(column), *column[0].shape)
 
 
-def _as_one_loop(
-    first: nn.Module, columns: dict[str, list[torch.Tensor]], data: Any, partition_fn: object
-) -> Any:
-    def step(data: Any, given: dict[str, torch.Tensor]) -> tuple[Any, None]:
-        state = given.copy()
-        data = torch.func.functional_call(first, state, _arguments(first, data))
-        for name, tensor in state.items():
-            if tensor is not given[name]:  # the layer has assigned to its buffer
-                given[name].copy_(tensor)
-        return data, None
+def _slot(layer: nn.Module, name: str) -> tuple[dict[str, Any], str]:
+    """The dict that holds a parameter or buffer, and its key there."""
+    path, _, key = name.rpartition(".")
+    module = layer.get_submodule(path)
+    return (module._parameters if key in module._parameters else module._buffers), key
 
-    stacks = {name: _stack(column) for name, column in columns.items()}
-    before = {name: _XLAC._value_id(stack) for name, stack in stacks.items()}
-    length = len(next(iter(columns.values())))
-    output, _ = captured_scan(partitioned(step, partition_fn), data, stacks, length)
-    written = [name for name, stack in stacks.items() if _XLAC._value_id(stack) != before[name]]
-    if any(len(set(map(id, columns[name]))) < length for name in written):
-        raise NotCapturable("writes to a buffer that some layers share")
-    for name in written:
-        for buffer, contents in zip(columns[name], stacks[name], strict=True):
-            buffer.copy_(contents)
-    return output
+
+class _Stack:
+    """The layers as one loop over the code of the first."""
+
+    def __init__(self, layers: list[nn.Module], states: list[_State], is_pure: bool) -> None:
+        self._layers, self._states, self._is_pure = layers, states, is_pure
+        self._slots: dict[str, tuple[dict[str, Any], str]] = {}
+        self._column_of: dict[str, str] = {}  # names that all layers tie have one column
+        self.columns: dict[str, list[torch.Tensor]] = {}
+        firsts: dict[tuple[int, ...], str] = {}
+        for name in states[0]:
+            column = [state[name] for state in states]
+            if any(tensor is not column[0] for tensor in column):  # what all share is not stacked
+                self._column_of[name] = firsts.setdefault(tuple(map(id, column)), name)
+                self.columns[self._column_of[name]] = column
+
+    def _put(self, state: _State) -> None:
+        for name, (holder, key) in self._slots.items():
+            holder[key] = state[name]
+
+    @contextlib.contextmanager
+    def _tracing(self) -> Iterator[None]:
+        first = self._layers[0]
+        self._slots = {name: _slot(first, name) for name in self._states[0]}
+        others = {id(module) for layer in self._layers[1:] for module in layer.modules()}
+        others -= set(map(id, first.modules()))
+        with (
+            first_standing_for_all(self._layers),
+            contextlib.nullcontext() if self._is_pure else unchanged(first, other_layers=others),
+        ):
+            try:
+                yield
+            finally:
+                self._put(self._states[0])
+
+    def _step(self, data: Any, given: _State) -> tuple[Any, _State]:
+        """Also gives the tensors that the layer assigns to its buffers. The round's own stay in
+        place afterwards, for the checkpoints in the backward pass."""
+        for name, tensor in given.items():
+            like = self.columns[name][0]
+            vars(tensor).update(vars(like), _is_param=isinstance(like, nn.Parameter))
+        state = self._states[0] | {name: given[first] for name, first in self._column_of.items()}
+        self._put(state)
+        data = self._layers[0](*_arguments(self._layers[0], data))
+        after: dict[str, Any] = {
+            name: holder.get(key) for name, (holder, key) in self._slots.items()
+        }
+        assigned = {name: tensor for name, tensor in after.items() if tensor is not state[name]}
+        self._put(state)
+        for name, tensor in assigned.items():
+            owners = {id(_slot(layer, name)[0]) for layer in self._layers}
+            if type(tensor) is not torch.Tensor or len(owners) < len(self._layers):
+                raise NotCapturable(f"assigns to `{name}`")
+        return data, assigned
+
+    def _check_writes_unseen(self, written: list[str]) -> None:
+        shared = [t for name, t in self._states[0].items() if name not in self._column_of]
+        tensors = shared + [tensor for column in self.columns.values() for tensor in column]
+        users = Counter(_XLAC._value_id(tensor) for tensor in tensors if is_on_xla(tensor))
+        if any(users[_XLAC._value_id(t)] > 1 for name in written for t in self.columns[name]):
+            raise NotCapturable("writes to a buffer that shares its memory with another")
+
+    def run(self, data: Any, partition_fn: object) -> Any:
+        if any(isinstance(m, torch.jit.ScriptModule) for m in self._layers[0].modules()):
+            raise NotCapturable("is TorchScript")
+        for name, column in self.columns.items():
+            if not all(is_plain(t) and are_alike(vars(column[0]), vars(t), {}) for t in column):
+                raise NotCapturable(f"has a `{name}` that differs in more than its values")
+        stacks = {name: _stack(column) for name, column in self.columns.items()}
+        before = {name: _XLAC._value_id(stack) for name, stack in stacks.items()}
+        step, length = partitioned(self._step, partition_fn), len(self._layers)
+        output, assigned = captured_scan(step, data, stacks, length, self._tracing())
+        written = [name for name, stack in stacks.items() if _XLAC._value_id(stack) != before[name]]
+        self._check_writes_unseen(written)
+        for name in written:
+            for buffer, contents in zip(self.columns[name], stacks[name], strict=True):
+                buffer.copy_(contents)
+        for name, values in assigned.items():
+            for layer, value in zip(self._layers, values, strict=True):
+                holder, key = _slot(layer, name)
+                holder[key] = value.clone()
+        return output
 
 
 def scan_layers(
@@ -90,13 +151,15 @@ def scan_layers(
 ) -> Any:
     """Does `input_data = layer(input_data)` for each layer, with one trace of the first.
 
-    The layers may differ only in the values of their parameters and buffers. A tuple is passed as
-    several arguments where the layers take them. The other arguments are those of `scan`.
+    Their parameters and buffers need the same names, shapes and types. Layers that behave
+    differently in another way run one by one, with a warning. A tuple is passed as several
+    arguments where the layers take them. The other arguments are those of `scan`.
     """
     layers = list(layers)
     if not layers:
         return input_data
-    _check_alike(layers)
+    states = [_tensors_of(layer) for layer in layers]
+    _check_stackable(states)
 
     def one_by_one() -> Any:
         data = input_data
@@ -104,16 +167,9 @@ def scan_layers(
             data = partitioned(layer, partition_fn)(*_arguments(layer, data))
         return data
 
-    states = [_tensors_of(layer) for layer in layers]
-    columns = {
-        name: [state[name] for state in states]
-        for name, tensor in states[0].items()
-        if any(state[name] is not tensor for state in states)  # what all share is not stacked
-    }
-    if is_watched() or not any(is_plain(column[0]) for column in columns.values()):
+    if is_watched() or not any(map(is_plain, states[0].values())):
         return one_by_one()
-    return captured_or(
-        "scan_layers",
-        lambda: _as_one_loop(layers[0], columns, input_data, partition_fn),
-        one_by_one,
-    )
+    stack = _Stack(layers, states, is_layer_pure)
+    if not stack.columns:
+        return one_by_one()
+    return captured_or("scan_layers", lambda: stack.run(input_data, partition_fn), one_by_one)
