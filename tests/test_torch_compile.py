@@ -63,6 +63,20 @@ def test_training_gives_what_plain_tracing_gives_and_traces_once(backend):
     torch.testing.assert_close(got, want, atol=1e-4, rtol=1e-4)
 
 
+def test_an_extracted_graph_follows_a_buffer_that_is_replaced():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return (x * self.scale,)
+
+    model, x = Model(), torch.ones(2).to("xla")
+    model.register_buffer("scale", x * 2)
+    module = torch.fx.symbolic_trace(model)
+    graph = extract_compiled_graph(module, [x])
+    assert graph(x)[0].tolist() == [2, 2]
+    module.scale = x * 3
+    assert graph(x)[0].tolist() == [3, 3]
+
+
 def test_a_pure_module_is_traced_once():
     model = nn.Linear(2, 2).to("xla")
     pure = PureModule(model)

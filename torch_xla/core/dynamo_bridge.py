@@ -4,6 +4,7 @@ A graph is traced once for each form of its arguments. Later calls put its ops o
 from C++. They stay lazy, so forward, backward and the optimizer still make one program.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch import fx
 
 from torch_xla import _XLAC, _aot
-from torch_xla._capture import NotCapturable, capturing, is_watched
+from torch_xla._capture import NotCapturable, capturing, is_plain, is_watched
 
 _MOST_FORMS = 256  # of one graph; the oldest is forgotten
 _PLAIN_VALUES = (int, float, bool, str, type(None))
@@ -83,6 +84,9 @@ class _Graph:
         self._sees_offsets = any(
             "as_strided" in _name(call) or "storage_offset" in _name(call) for call in calls
         )
+        # A trace keeps the storages that the graph's own tensors had, which may be replaced.
+        attributes = [operator.attrgetter(n.target) for n in module.graph.find_nodes(op="get_attr")]
+        self._held = [held for held in attributes if is_plain(held(module))]
         self._traces: dict[tuple[Any, ...], _Trace] = {}
         for inner in graphs:
             _aot.adapt(inner)
@@ -91,7 +95,8 @@ class _Graph:
         key = (
             _XLAC._form_of(tensors, self._sees_offsets),
             torch.is_grad_enabled(),
-            torch.is_autocast_enabled("xla"),
+            torch.is_autocast_enabled("xla") and torch.get_autocast_dtype("xla"),
+            *[_XLAC._xla_get_tensor_id(held(self._module)) for held in self._held],
             *[repr(args[i]) for i in self._values],
         )
         trace = self._traces.get(key)
