@@ -1,16 +1,18 @@
 """Turning a `torch.export` program into StableHLO that runs without the model's code."""
 
+import contextlib
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from torch_xla import _XLAC
 from torch_xla._capture import NotCapturable
-from torch_xla._export import folder, structure, tracing
+from torch_xla._export import aliases, folder, memory, structure, tracing
 from torch_xla._export.program import ERRORS, Program, type_of
 
 _Path = str | os.PathLike[str]
@@ -54,12 +56,36 @@ def _only_forward(method_name: str | None) -> None:
         raise ValueError(f"An exported model has only the method 'forward', not {method_name!r}.")
 
 
+@contextlib.contextmanager
+def _explaining_refusal() -> Iterator[None]:
+    try:
+        yield
+    except NotCapturable as reason:
+        raise NotImplementedError(
+            f"The model cannot be exported to StableHLO, because it {reason}."
+        ) from None
+
+
+def _raise_reported(checks: list[dict[str, Any]], report: list[int]) -> None:
+    for check in checks:
+        (failed, *details), report = report[: 1 + check["details"]], report[1 + check["details"] :]
+        if failed:
+            message = check["message"]
+            for detail in details:
+                message = message.replace("{}", str(detail), 1)
+            raise ERRORS[check["raises"]](message)
+
+
 class StableHLOGraphModule:
     """An exported model. Call it like the original; its results are on `xla`, with no gradients."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
-        self._runner = _XLAC._StandaloneProgram(program.text)
+    def __init__(self, program: Program, tracer: tracing.Tracer | None = None) -> None:
+        self._program, self._tracer = program, tracer
+        # The caller may hold views of these.
+        self._returned = {group["parameter"] for group in program.shared_outputs}
+        self._variants: dict[tuple[memory.Group, ...], tuple[Program, _XLAC._StandaloneProgram]] = {
+            (): (program, _XLAC._StandaloneProgram(program.text))
+        }
 
     def _inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
         found = structure.collect(self._program.args, args, "args")
@@ -72,38 +98,61 @@ class StableHLOGraphModule:
                 )
         return [tensor for _, tensor in found]
 
-    def _raise_reported(self, report: list[int]) -> None:
-        for check in self._program.checks:
-            (failed, *details), report = (
-                report[: 1 + check["details"]],
-                report[1 + check["details"] :],
+    def _shared(self, inputs: list[torch.Tensor]) -> tuple[memory.Group, ...]:
+        """The inputs in which the program has to see its own writes to others."""
+        program = self._program
+        reachable = {
+            i: tensor
+            for i, tensor in enumerate([*inputs, *program.weights.values()])
+            if i < len(inputs) or i in self._returned
+        }
+        if reachable.keys().isdisjoint(program.writes):
+            return ()
+        places = {i: memory.located(tensor) for i, tensor in reachable.items()}
+        groups = memory.overlapping(places, program.writes)
+        if groups and (self._tracer is None or not self._tracer.can_trace(groups)):
+            raise ValueError(
+                "The exported model writes to memory that an argument shares with another or with "
+                "a buffer, and was traced for separate ones. Pass a clone."
             )
-            if failed:
-                message = check["message"]
-                for detail in details:
-                    message = message.replace("{}", str(detail), 1)
-                raise ERRORS[check["raises"]](message)
+        return groups
 
     @torch.no_grad()
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        program, inputs = self._program, self._inputs(args, kwargs)
+        if torch.jit.is_tracing() or get_proxy_mode() is not None:
+            raise NotImplementedError(
+                "A StableHLO program cannot be traced: its results would be taken for constants."
+            )
+        inputs, state = self._inputs(args, kwargs), self._program.weights
+        shared = self._shared(inputs)
+        if self._tracer is not None and shared not in self._variants:
+            with _explaining_refusal():
+                variant = self._tracer.trace(state, shared)
+            variant.weights = state  # it differs only in how it lays the inputs out
+            self._variants[shared] = variant, _XLAC._StandaloneProgram(variant.text)
+        program, runner = self._variants[shared]
         device = torch.device("xla", _XLAC._current_device())
-        for name, weight in program.weights.items():
+        for name, weight in state.items():
             if weight.device != device:
-                program.weights[name] = _copy_on(device, weight)
-        parameters = [_copy_on(device, tensor) for tensor in inputs] + [*program.weights.values()]
+                with torch.inference_mode(False):  # a later call outside of it may write to them
+                    state[name] = _copy_on(device, weight)
+        given = [*inputs, *state.values()]
+        parameters = [_copy_on(device, tensor) for tensor in inputs] + given[len(inputs) :]
         if program.keys:
             parameters.append(torch.randint(-(2**63), 2**63 - 1, (program.keys,), device=device))
 
-        results = self._runner.run(device.index, parameters, program.result_types)
+        results = runner.run(device.index, parameters, program.result_types)
         if program.checks:
-            self._raise_reported(results.pop().tolist())
-        names = list(program.weights)
+            _raise_reported(program.checks, results.pop().tolist())
+        names = list(state)
         for place, contents in zip(program.writes, results[program.output_count :], strict=True):
-            if place < len(inputs):
-                inputs[place].copy_(contents)
+            if any(place == member for group in shared for member, _ in group):
+                memory.fill(given[place], contents)
+            elif place < len(inputs) or place in self._returned:
+                given[place].copy_(contents)
             else:
-                program.weights[names[place - len(inputs)]] = contents
+                state[names[place - len(inputs)]] = contents
+        aliases.restore(program.shared_outputs, given, results)
         return structure.build(program.outputs, results)
 
     def evaluate(self, method_name: str, args: tuple[Any, ...]) -> Any:
@@ -139,12 +188,9 @@ def exported_program_to_stablehlo(
     options = _checked(options)
     args, kwargs = options.override_tracing_arguments, options.override_tracing_kwargs
     examples = None if args is None and kwargs is None else (args or (), kwargs or {})
-    try:
-        return StableHLOGraphModule(tracing.trace(exported_model, examples))
-    except NotCapturable as reason:
-        raise NotImplementedError(
-            f"The model cannot be exported to StableHLO, because it {reason}."
-        ) from None
+    with _explaining_refusal():
+        tracer = tracing.Tracer(exported_model, examples)
+        return StableHLOGraphModule(tracer.first_program(exported_model), tracer)
 
 
 def save_as_stablehlo(

@@ -8,12 +8,15 @@ from typing import Any
 
 import torch
 
+from torch_xla._export import replacing
 from torch_xla._export.program import Program
 
 FORMAT, VERSION = "lazuli-stablehlo", 1
 MANIFEST, STABLEHLO, WEIGHTS, SUMS = "manifest.json", "forward.mlir", "weights.pt", "SHA256SUMS"
 
 _FIELDS = ("args", "kwargs", "outputs", "writes", "keys", "checks")
+_OPTIONAL = "shared_outputs"
+_FILES = (MANIFEST, STABLEHLO, WEIGHTS, SUMS)
 
 
 def _sum_line(path: Path) -> bytes:
@@ -26,17 +29,34 @@ def write_sums(folder: Path) -> None:
     (folder / SUMS).write_bytes(b"".join(lines))
 
 
+def _check_ours(folder: Path) -> None:
+    taken = [name for name in _FILES if os.path.lexists(replacing.current(folder, name))]
+    try:
+        if taken:
+            _read_manifest(folder)
+    except _Newer:
+        pass
+    except ValueError:
+        raise FileExistsError(
+            f"{str(folder)!r} has a {taken[0]} that is no part of an exported model. "
+            "Move it away, or save to another folder."
+        ) from None
+
+
 def write(program: Program, path: str | os.PathLike[str]) -> None:
-    """The sums come last, so a folder whose writing was cut short is refused."""
+    """Whatever happens, the folder holds either the earlier model or this one."""
     weights = {name: weight.cpu() for name, weight in program.weights.items()}
     manifest = {"format": FORMAT, "version": VERSION, "weights": list(weights)}
     manifest |= {field: getattr(program, field) for field in _FIELDS}
+    manifest |= {_OPTIONAL: program.shared_outputs}
     folder = Path(path)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
-    (folder / STABLEHLO).write_text(program.text, encoding="utf-8")
-    torch.save(weights, folder / WEIGHTS)
-    write_sums(folder)
+    with replacing.files_of(folder, _FILES) as draft:
+        _check_ours(folder)
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+        (draft / STABLEHLO).write_text(program.text, encoding="utf-8")
+        torch.save(weights, draft / WEIGHTS)
+        write_sums(draft)
 
 
 class _Newer(ValueError):
@@ -44,9 +64,10 @@ class _Newer(ValueError):
 
 
 def _file(folder: Path, name: str) -> Path:
-    if not (folder / name).is_file():
+    path = replacing.current(folder, name)
+    if not path.is_file():
         raise ValueError(f"{name} is missing")
-    return folder / name
+    return path
 
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
@@ -65,7 +86,7 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
 
 def _read_weights(folder: Path, names: Any) -> dict[str, torch.Tensor]:
     try:
-        weights = torch.load(folder / WEIGHTS, map_location="cpu", weights_only=True)
+        weights = torch.load(_file(folder, WEIGHTS), map_location="cpu", weights_only=True)
     except (OSError, MemoryError):
         raise
     except Exception as error:  # its reader raises many kinds
@@ -91,12 +112,13 @@ def _read(folder: Path) -> Program:
     for name in (MANIFEST, STABLEHLO, WEIGHTS):
         if _sum_line(_file(folder, name)) not in sums:
             raise ValueError(f"{name} does not match its checksum in {SUMS}")
-    text = (folder / STABLEHLO).read_text(encoding="utf-8", errors="replace")
+    text = _file(folder, STABLEHLO).read_text(encoding="utf-8", errors="replace")
     weights = _read_weights(folder, manifest.get("weights"))
     for field in _FIELDS:
         if field not in manifest:
             raise ValueError(f"{MANIFEST} lacks {field!r}")
-    return Program(text, weights, **{field: manifest[field] for field in _FIELDS})
+    fields = {field: manifest[field] for field in (*_FIELDS, _OPTIONAL) if field in manifest}
+    return Program(text, weights, **fields)
 
 
 def read(path: str | os.PathLike[str]) -> Program:
@@ -104,7 +126,8 @@ def read(path: str | os.PathLike[str]) -> Program:
     if not folder.is_dir():
         raise FileNotFoundError(f"There is no folder {str(folder)!r} with an exported model.")
     try:
-        return _read(folder)
+        with replacing.reading(folder):
+            return _read(folder)
     except _Newer as newer:
         raise ValueError(
             f"The exported model in {str(folder)!r} has version {newer} of the format, and this "

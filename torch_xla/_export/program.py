@@ -1,12 +1,12 @@
 """An exported model in memory: its StableHLO, its weights, and how the two are called."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from torch_xla._export import structure
+from torch_xla._export import aliases, structure
 
 _MLIR_TYPES = {
     torch.bool: "i1",
@@ -79,6 +79,7 @@ class Program:
     writes: list[int]
     keys: int
     checks: list[dict[str, Any]]
+    shared_outputs: aliases.Aliases = field(default_factory=list)
 
     def __post_init__(self) -> None:
         main = _MAIN.search(self.text)
@@ -99,6 +100,11 @@ class Program:
         )
         self._check_parameters()
         self._check_results()
+        parameters = self.parameter_types[: self.input_count + len(self.weights)]
+        _require(
+            aliases.are_valid(self.shared_outputs, parameters, self.result_types[: len(outputs)]),
+            "its shared outputs are malformed",
+        )
 
     def _quoted(self, word: str) -> int:
         """Locations hold the user's text, which may say anything."""
