@@ -14,6 +14,7 @@ from torch_xla import (
     _patches,
     _spmd,
     _torch_module,
+    _transformer,
     _unsupported,
 )
 from torch_xla.debug import metrics
@@ -36,6 +37,7 @@ def install() -> None:
     _patches.apply()
     _control_flow.install()
     _dense_gradients.install()
+    _transformer.install()
     _frameworks.install()
     _unsupported.install()
     atexit.register(_finish_launched_work)
