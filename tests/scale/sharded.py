@@ -1,5 +1,6 @@
 """Checks of SPMD on four devices."""
 
+import copy
 import functools
 import itertools
 import math
@@ -167,6 +168,61 @@ def check_manual_sharding():
     got = xs.disable_manual_sharding(own @ weight.to("xla"), spec, (4, 6), mesh=square())
     got.square().sum().backward()
     same([got, source.grad], [want, x.grad])
+
+
+class Scaled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, weight):
+        ctx.save_for_backward(x, weight)
+        return x * weight
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * ctx.saved_tensors[1], (grad * ctx.saved_tensors[0]).sum(0)
+
+
+class Passed(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x)
+    backward = staticmethod(lambda ctx, grad: grad)
+
+
+def check_weights_that_manual_shards_share_get_whole_gradients():
+    def on_rows(rows, layer, scale):
+        out = torch.zeros(rows.shape, device=rows.device)
+        out[:, 1:].add_(Scaled.apply(layer(rows), scale)[:, 1:])
+        return (Passed.apply(out).sin() * scale) * rows + scale
+
+    def gradients(device, spec):
+        x, scale = (t.to(device).requires_grad_() for t in (draw(0, 4, 3), draw(1, 3)))
+        layer, doubled = copy.deepcopy(linear).to(device), scale * 2
+        if device == "cpu":
+            y = on_rows(x, layer, doubled)
+        else:
+            rows = xs.enable_manual_sharding(x, spec, mesh=square()).global_tensor
+            y = xs.disable_manual_sharding(
+                on_rows(rows, layer, doubled), spec, (4, 3), mesh=square()
+            )
+        (y * doubled).square().sum().backward()
+        return [x.grad, scale.grad, layer.weight.grad, layer.bias.grad]
+
+    linear = nn.Linear(3, 3)
+    for spec in [("data", None), (("data", "model"), None), (None, None)]:
+        same(gradients("xla", spec), gradients("cpu", spec))
+
+
+def check_manual_shards_along_different_axes():
+    want = [draw(0, 4, 3).requires_grad_(), draw(1, 3, 6).requires_grad_()]
+    x, weight = (tensor.detach().to("xla").requires_grad_() for tensor in want)
+    rows = xs.enable_manual_sharding(x, ("data", None), mesh=square())
+    blocks = rows @ xs.enable_manual_sharding(weight, (None, "model"), mesh=square())
+    with pytest.raises(ValueError, match=r"differ along the mesh's axes \[1\]"):
+        xs.disable_manual_sharding(blocks, ("data", None), (4, 3), mesh=square())
+    got = xs.disable_manual_sharding(blocks, ("data", "model"), (4, 6), mesh=square())
+    with pytest.raises(NotImplementedError, match="differentiated again"):
+        torch.autograd.grad(got.sum(), x, create_graph=True)
+    got.square().sum().backward()
+    (want[0] @ want[1]).square().sum().backward()
+    same([x.grad, weight.grad], [tensor.grad for tensor in want])
 
 
 def check_gradients_can_be_marked():

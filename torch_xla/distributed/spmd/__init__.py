@@ -5,12 +5,11 @@ from torch_xla.distributed.spmd._layers import (
     apply_backward_optimization_barrier,
     xla_patched_nn_linear_forward,
 )
+from torch_xla.distributed.spmd._manual import disable_manual_sharding, enable_manual_sharding
 from torch_xla.distributed.spmd._marking import (
     MarkShardingFunction,
     ShardingSpec,
     clear_sharding,
-    disable_manual_sharding,
-    enable_manual_sharding,
     mark_sharding,
     mark_sharding_with_gradients,
 )

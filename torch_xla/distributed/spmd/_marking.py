@@ -1,6 +1,4 @@
 import dataclasses
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,10 +8,10 @@ from torch_xla._uncompiled import uncompiled
 from torch_xla.distributed.spmd._mesh import Mesh, PartitionSpec, or_global
 from torch_xla.distributed.spmd._tensor import XLAShardedTensor, unwrap_sharded_tensor
 
-_Axes = list[list[int]]
+Axes = list[list[int]]
 
 
-def _checked_axes(tensor: torch.Tensor, mesh: Mesh, spec: PartitionSpec) -> _Axes:
+def checked_axes(tensor: torch.Tensor, mesh: Mesh, spec: PartitionSpec) -> Axes:
     if not _spmd.is_spmd():
         raise RuntimeError("Sharding needs SPMD. Call torch_xla.runtime.use_spmd() first.")
     if tensor.device.type != "xla":
@@ -24,7 +22,7 @@ def _checked_axes(tensor: torch.Tensor, mesh: Mesh, spec: PartitionSpec) -> _Axe
     return axes
 
 
-def _mark(tensor: torch.Tensor, mesh: Mesh, axes: _Axes) -> None:
+def mark(tensor: torch.Tensor, mesh: Mesh, axes: Axes) -> None:
     if not _spmd.is_partitioned():
         return
     where = mesh.mesh_shape, mesh.device_ids.tolist()
@@ -49,16 +47,16 @@ def mark_sharding(t: torch.Tensor, mesh: Mesh, partition_spec: PartitionSpec) ->
     number, a tuple of several, or None. Along the other axes the shards are copies.
     """
     mesh = or_global(mesh)
-    _mark(t, mesh, _checked_axes(t, mesh, partition_spec))
+    mark(t, mesh, checked_axes(t, mesh, partition_spec))
     return XLAShardedTensor(t)
 
 
 class _MarkedCopy(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, tensor: torch.Tensor, mesh: Mesh, axes: _Axes) -> torch.Tensor:
+    def forward(ctx: Any, tensor: torch.Tensor, mesh: Mesh, axes: Axes) -> torch.Tensor:
         ctx.sharding = mesh, axes
         copy = torch.empty_like(tensor)
-        _mark(copy, mesh, axes)
+        mark(copy, mesh, axes)
         return copy.copy_(tensor)
 
     @staticmethod
@@ -72,7 +70,7 @@ def mark_sharding_with_gradients(
 ) -> torch.Tensor:
     """Returns a split copy of `t`, whose gradient is split alike."""
     mesh = or_global(mesh)
-    copy: torch.Tensor = _MarkedCopy.apply(t, mesh, _checked_axes(t, mesh, partition_spec))
+    copy: torch.Tensor = _MarkedCopy.apply(t, mesh, checked_axes(t, mesh, partition_spec))
     return copy
 
 
@@ -112,62 +110,3 @@ class ShardingSpec:
         """Marks `t`, unless it has another number of dimensions, as labels often do."""
         if self.can_apply(t):
             mark_sharding(t, self.mesh, self.partition_spec)
-
-
-class _Reinterpret(torch.autograd.Function):
-    """Between a split tensor and each device's own shard of it."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, tensor: torch.Tensor, mesh: Mesh, axes: _Axes, to_shard: bool
-    ) -> torch.Tensor:
-        ctx.inverse = mesh, axes, not to_shard
-        if not _spmd.is_partitioned():
-            return tensor.clone()
-        op = torch.ops.lazuli.own_shard if to_shard else torch.ops.lazuli.join_shards
-        dimensions = [dim for dim, entry in enumerate(axes) for _ in entry]
-        listed = [axis for entry in axes for axis in entry]
-        result: torch.Tensor = op(
-            tensor, mesh.mesh_shape, mesh.device_ids.tolist(), dimensions, listed
-        )
-        if not to_shard:
-            _mark(result, mesh, axes)
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> Any:
-        return _Reinterpret.apply(gradient, *ctx.inverse), None, None, None
-
-
-def _counts(mesh: Mesh, axes: _Axes) -> list[int]:
-    return [math.prod(mesh.mesh_shape[axis] for axis in entry) for entry in axes]
-
-
-@uncompiled
-def enable_manual_sharding(
-    t: torch.Tensor, partition_spec: PartitionSpec, *, mesh: Mesh | None = None
-) -> XLAShardedTensor:
-    """Returns a tensor of one shard's size. Each device runs ops on it with its own shard."""
-    mesh = or_global(mesh)
-    axes = _checked_axes(t, mesh, partition_spec)
-    counts = _counts(mesh, axes)
-    if any(size % count for size, count in zip(t.shape, counts, strict=True)):
-        raise ValueError(f"Manual shards have to be even, but {t.shape} is split {counts} ways.")
-    return XLAShardedTensor(_Reinterpret.apply(t, mesh, axes, True))
-
-
-@uncompiled
-def disable_manual_sharding(
-    t: torch.Tensor,
-    partition_spec: PartitionSpec,
-    full_shape: Sequence[int],
-    *,
-    mesh: Mesh | None = None,
-) -> XLAShardedTensor:
-    """Joins the devices' own tensors, as the shards of one of `full_shape`."""
-    mesh = or_global(mesh)
-    axes = _checked_axes(t, mesh, partition_spec)
-    joined = [size * count for size, count in zip(t.shape, _counts(mesh, axes), strict=True)]
-    if joined != list(full_shape):
-        raise ValueError(f"Shards of {t.shape} add up to {joined}, not to {list(full_shape)}.")
-    return XLAShardedTensor(_Reinterpret.apply(t, mesh, axes, False))
