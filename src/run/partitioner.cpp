@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "hlo/movement.h"
+#include "hlo/reduction.h"
 #include "pjrt/tiling.h"
+#include "run/backend.h"
 #include "trace/op.h"
 
 namespace lazuli::run {
@@ -98,6 +99,20 @@ void Partitioner::enter(const trace::Node& node, hlo::Values& storages) {
   if (reads_manual) std::ranges::transform(storages, storages.begin(), kept_whole);
   results_are_manual_ =
       name == "lazuli::own_shard" || (reads_manual && name != "lazuli::join_shards");
+}
+
+void Partitioner::share_check(Value& flag, hlo::Values& details) const {
+  if (!results_are_manual_) return;
+  const int64_t count = std::ssize(Backend::get().client.devices());
+  hlo::Values own{cast(flag, DType::s64)};
+  own.insert(own.end(), details.begin(), details.end());
+  const Sharding by_device({count}, hlo::range(count), {Ints{0}, Ints{}});
+  const Value rows = kept_whole(join_shards(kept_whole(unsqueeze(stack(own, 0), 0)), by_device));
+  const Value devices = hlo::iota({count}, 0, DType::s32);
+  const Value first = min(select(ne(take(rows, 1, 0), 0), devices, count - 1), {0});
+  const Value chosen = gather(rows, {0}, {first});
+  flag = cast(take(chosen, 0, 0), flag.dtype());
+  for (int64_t i = 0; i < std::ssize(details); ++i) details[i] = take(chosen, 0, 1 + i);
 }
 
 Value Partitioner::define(const Cell& cell, Value value) {

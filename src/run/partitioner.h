@@ -34,6 +34,9 @@ class Partitioner {
                        std::vector<hlo::Attribute> attributes, int64_t heir);
   /// Called before each node.
   void enter(const trace::Node& node, hlo::Values& storages);
+  /// Called for each of its checks. Manual shards fail one by one, so each device gets the flag and
+  /// the details of the first that did.
+  void share_check(hlo::Value& flag, hlo::Values& details) const;
   /// Called for each of its results.
   hlo::Value define(const trace::Cell& cell, hlo::Value value);
   /// Results beyond the graph's outputs go to each device whole.
