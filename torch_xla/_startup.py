@@ -12,6 +12,7 @@ from torch_xla import (
     _dense_gradients,
     _frameworks,
     _spmd,
+    _transformer,
     _unsupported,
 )
 from torch_xla._compat import patches
@@ -34,6 +35,7 @@ def install() -> None:
     patches.apply()
     _control_flow.install()
     _dense_gradients.install()
+    _transformer.install()
     _frameworks.install()
     _unsupported.install()
     atexit.register(_finish_launched_work)

@@ -127,9 +127,10 @@ class Generator {
     return offsets;
   }
 
-  void report(CheckSite site, Value flag, const Values& details) {
+  void report(CheckSite site, Value flag, Values details) {
     if (inlining_ != nullptr)
       return inlining_->checks.push_back({flag, details, site.raises, std::move(site.message)});
+    if (partitioner_) partitioner_->share_check(flag, details);
     site.is_host_call = flag.dtype() == DType::s64;
     site.node = position_;
     site.position = static_cast<int32_t>(report_.size());
