@@ -1,13 +1,16 @@
 """Choosing a plugin. No test here loads an accelerator's library."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support import script_result
+from torch_xla import _cuda
 from torch_xla.experimental import plugins
 
 
+@pytest.mark.cpu_plugin
 def test_an_entry_point_provides_a_device(tmp_path):
     metadata = tmp_path / "toy-1.dist-info"
     metadata.mkdir()
@@ -56,10 +59,51 @@ def test_libtpu_is_not_chosen_without_a_tpu(monkeypatch):
         plugins._choose()
 
 
+def pretend_cuda(monkeypatch, missing="nothing", driver=13000, status=0):
+    def load(path):
+        if missing in path:
+            raise OSError(f"{path}: cannot open shared object file")
+        return SimpleNamespace(
+            cuDriverGetVersion=lambda version: setattr(version._obj, "value", driver),
+            cuInit=lambda _: status,
+            cuGetErrorString=lambda _, text: setattr(text._obj, "value", b"no device is detected"),
+        )
+
+    monkeypatch.setattr(_cuda.ctypes, "CDLL", load)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ({"missing": "libcuda.so"}, "no NVIDIA driver"),
+        ({"driver": 12080}, "needs CUDA 13, but the driver has CUDA 12"),
+        ({"status": 100}, "does not start: no device is detected"),
+        ({"missing": "libcudnn"}, "library is missing.*pip install.*libcudnn.so.9"),
+    ],
+)
+def test_cuda_says_why_it_cannot_start(monkeypatch, fault, reason):
+    monkeypatch.setenv("PJRT_DEVICE", "CUDA")
+    monkeypatch.setenv("CUDA_LIBRARY_PATH", "xla_cuda13/xla_cuda_plugin.so")
+    pretend_cuda(monkeypatch, **fault)
+    with pytest.raises(RuntimeError, match=reason):
+        plugins._choose()
+
+
+def test_cuda_compiles_with_the_tools_of_its_wheels(monkeypatch, tmp_path):
+    (tmp_path / "nvidia/cu13/bin").mkdir(parents=True)
+    (tmp_path / "nvidia/cu13/bin/ptxas").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PJRT_DEVICE", "CUDA")
+    monkeypatch.setenv("CUDA_LIBRARY_PATH", "xla_cuda13/xla_cuda_plugin.so")
+    pretend_cuda(monkeypatch)
+    assert plugins._choose()[2] == {"xla_gpu_cuda_data_dir": str(tmp_path / "nvidia/cu13")}
+
+
 def test_a_worker_keeps_one_of_the_visible_gpus(monkeypatch):
     variables = {"RANK": "5", "WORLD_SIZE": "6", "LOCAL_RANK": "2", "CUDA_VISIBLE_DEVICES": "4,6,7"}
     for name, value in {"PJRT_DEVICE": "CUDA", "CUDA_LIBRARY_PATH": "cuda.so", **variables}.items():
         monkeypatch.setenv(name, value)
+    pretend_cuda(monkeypatch)
     assert plugins._chosen().physical_chip_count() == 3
     assert plugins._choose()[0] == "cuda.so"
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "7"
