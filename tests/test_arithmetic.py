@@ -78,6 +78,11 @@ def test_long_inner_products_keep_their_digits(shape):
         torch.testing.assert_close(got.cpu().double(), want, rtol=2e-5, atol=0)
 
 
+def test_a_deviation_is_found_where_its_square_is_out_of_range():
+    x = torch.randn(4, 50) * torch.tensor([[1e-25], [1], [1e19], [1e30]])
+    same_results(lambda x: (x.std(1), x.t().std(0, keepdim=True), x[1:3].var(1)), x, **RELATIVE)
+
+
 def test_a_small_loop_that_holds_a_barrier_compiles():
     def windows(device):
         padded = F.pad(torch.randn(14, 4).to(device), (0, 0, 0, 3))

@@ -63,13 +63,15 @@ Value logsumexp(Value self, const Ints& dims, bool keep) {
   return cast(keep ? restore_axes(result, axes) : result, dtype);
 }
 
+/// Measured from the first element, equal elements have no variance even if their mean is rounded.
+Value from_first(Value x, const Ints& axes) {
+  if (x.empty()) return x;
+  Shape first = x.shape();
+  for (const int64_t axis : axes) first[axis] = 1;
+  return x - slice(x, Ints(x.rank(), 0), first, Ints(x.rank(), 1));
+}
+
 Value variance(Value x, const Ints& axes, double correction, bool keep) {
-  // Measured from the first element, equal elements have no variance even if their mean is rounded.
-  if (!x.empty()) {
-    Shape first = x.shape();
-    for (const int64_t axis : axes) first[axis] = 1;
-    x = x - slice(x, Ints(x.rank(), 0), first, Ints(x.rank(), 1));
-  }
   const Value deviation = x - mean(x, axes, keep_dims);
   const Value squares = sum(real(deviation * conj(deviation)), axes, keep);
   const Value count = size_value(product(pick(x.shape(), axes)), squares.dtype());
@@ -82,8 +84,22 @@ template <Spread kind>
 Value spread(Value self, const Dims& dims, std::optional<double> correction, bool keep) {
   require(is_inexact(self.dtype()), "floats or complex numbers");
   const Ints axes = reduction_axes(dims, self.rank());
-  const Value result = variance(widen(self), axes, correction.value_or(1), keep);
-  return cast(kind == Spread::deviation ? sqrt(result) : result, real_type(self.dtype()));
+  const auto of = [&](Value x) { return variance(x, axes, correction.value_or(1), keep); };
+  const Value plain = of(from_first(widen(self), axes));
+  Value result = kind == Spread::deviation ? sqrt(plain) : plain;
+  if (widen(self).dtype() == DType::f32 && !self.empty()) {
+    // The CPU's squares are doubles. Where ours leave the range of a float, we scale and repeat.
+    const Value one = constant(1, DType::f32);
+    const Value scale = select(plain < 0x1p-100, 0x1p80, select(plain > 0x1p100, 0x1p-80, one));
+    const auto rescaled = [&] {
+      const Value found =
+          of(from_first(widen(self), axes) * (keep ? scale : restore_axes(scale, axes)));
+      return Values{kind == Spread::deviation ? sqrt(found) / scale : found / scale / scale};
+    };
+    result = conditional(any(ne(scale, 1), all_axes(scale)), rescaled,
+                         [&] { return Values{result}; })[0];
+  }
+  return cast(result, real_type(self.dtype()));
 }
 
 template <Spread kind>
