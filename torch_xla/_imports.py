@@ -19,9 +19,25 @@ def after_import(name: str, action: _Action, *, or_empty: bool = False) -> None:
     if or_empty:
         _provided.add(name)
     if name in sys.modules:
-        action(sys.modules[name])
+        spec = getattr(sys.modules[name], "__spec__", None)
+        if spec is not None and getattr(spec, "_initializing", False):  # it is importing us
+            spec.__class__ = _RunningSpec
+            vars(spec).setdefault("_waiting_actions", []).append(action)
+        else:
+            action(sys.modules[name])
     if _Finder not in map(type, sys.meta_path):
         sys.meta_path.insert(0, _Finder())
+
+
+class _RunningSpec(ModuleSpec):
+    """That of a module which is still running. Python resets `_initializing` when it ends."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "_initializing" and not value:
+            for action in vars(self).pop("_waiting_actions", []):
+                if self.name in sys.modules:  # or it has failed
+                    action(sys.modules[self.name])
 
 
 class _Loader(importlib.abc.Loader):
