@@ -15,9 +15,9 @@ from collections.abc import Callable, Sequence
 
 import torch
 import torch.distributed as dist
-from torch._C import _distributed_c10d as c10d
 
 from torch_xla import _XLAC, _replicas
+from torch_xla._compat import distributed as compat
 
 Groups = Sequence[Sequence[int]] | None
 _Tensors = Sequence[torch.Tensor]
@@ -72,16 +72,14 @@ def connect(
     finish_exchanges()
     if "GLOO_SOCKET_IFNAME" in os.environ or not _replicas.on_loopback():
         return dist.ProcessGroupGloo(store, rank, size, timeout)
-    options = dist.ProcessGroupGloo._Options()  # type: ignore[attr-defined]
-    options._devices = [dist.ProcessGroupGloo.create_device(hostname="127.0.0.1")]
-    options._timeout = timeout
-    return dist.ProcessGroupGloo(store, rank, size, options)
+    return compat.gloo_on_loopback(store, rank, size, timeout)
 
 
 class Group:
     """Replicas that exchange tensors, on the device or on the CPU. Results are new tensors."""
 
     _numbers = itertools.count()
+    members: tuple[int, ...] = ()  # the replicas' ordinals, where `group_of` has made it
 
     def __init__(
         self, store: dist.Store, rank: int, size: int, timeout: datetime.timedelta
@@ -90,13 +88,7 @@ class Group:
         self._name = f"torch_xla/{next(self._numbers)}"
         if size > 1:
             self.gloo = connect(store, rank, size, timeout)
-            self._registered = dist.ProcessGroup(store, rank, size)
-            self._registered._register_backend(
-                torch.device("cpu"), dist.ProcessGroup.BackendType.GLOO, self.gloo
-            )
-            c10d._register_process_group(
-                dist.distributed_c10d.GroupName(self._name), self._registered
-            )
+            self._registered = compat.register_group(self._name, store, self.gloo)
             atexit.unregister(finish_exchanges)
             atexit.register(finish_exchanges)
 
@@ -157,7 +149,9 @@ class Group:
 @functools.cache
 def _group_with(members: tuple[int, ...]) -> Group:
     store = dist.PrefixStore(f"group{list(members)}", _replicas.store())
-    return Group(store, members.index(_replicas.place().rank), len(members), _replicas.timeout())
+    group = Group(store, members.index(_replicas.place().rank), len(members), _replicas.timeout())
+    group.members = members
+    return group
 
 
 def members_of(groups: Groups) -> tuple[int, ...]:

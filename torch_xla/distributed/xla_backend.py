@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch._C import _distributed_c10d as c10d
 
 from torch_xla import _exchange, _group, _replicas
+from torch_xla._compat import distributed as compat
 
 _Tensors = list[torch.Tensor]
 _Kind: Any = dist.ReduceOp.RedOpType
@@ -26,10 +26,7 @@ _REDUCTIONS = {
 
 def _recorded(result: object) -> dist.Work:
     """There is nothing to wait for: whatever uses the result comes after it in the graph."""
-    future: torch.futures.Future[object] = torch.futures.Future()
-    future.set_result(result)
-    work: dist.Work = c10d._create_work_from_future(future)  # type: ignore[attr-defined]
-    return work
+    return compat.finished_work(result)
 
 
 def _fill(outputs: Sequence[torch.Tensor], values: Sequence[torch.Tensor]) -> dist.Work:
@@ -63,6 +60,7 @@ class _Transfer(dist.Work):
         return self._work._source_rank()
 
 
+@compat.with_all_method_names
 class ProcessGroupXla(dist.ProcessGroup):
     """Records collectives of xla tensors in the step. Those of CPU tensors run at once."""
 
@@ -184,6 +182,16 @@ class ProcessGroupXla(dist.ProcessGroup):
     ) -> dist.Work:
         parts = outputs[0] if self.rank() == opts.rootRank else self._only_for(-1, inputs[0])
         return self._exchange_parts(parts, self._only_for(opts.rootRank, inputs[0]))
+
+    def gather_single(self, output: torch.Tensor, input: torch.Tensor, opts: Any) -> dist.Work:
+        is_root, count = self.rank() == opts.rootRank, input.numel()
+        if is_root and output.numel() != count * self.size():
+            raise ValueError(
+                f"The output has size {output.shape}, not {self.size()} of {input.shape}."
+            )
+        sent = [count * (rank == opts.rootRank) for rank in range(self.size())]
+        arrived = self._group.all_to_all(input.flatten(), sent, [count * is_root] * self.size())
+        return _fill([output], [arrived]) if is_root else _recorded([])
 
     def scatter(  # type: ignore[override]
         self, outputs: _Tensors, inputs: list[_Tensors], opts: Any
