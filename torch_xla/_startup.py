@@ -12,6 +12,7 @@ from torch_xla import (
     _dense_gradients,
     _frameworks,
     _patches,
+    _saving,
     _spmd,
     _torch_module,
     _unsupported,
@@ -29,7 +30,8 @@ def _finish_launched_work() -> None:
 
 def install() -> None:
     library_folders = [os.path.dirname(file) + os.sep for file in (torch.__file__, __file__)]
-    _XLAC._embed(plugins._choose, library_folders, threading.main_thread().ident or 0)
+    choose_plugin = _saving.watching_files(plugins._choose)
+    _XLAC._embed(choose_plugin, library_folders, threading.main_thread().ident or 0)
     _XLAC._xla_metrics_report = metrics.metrics_report
     _XLAC._get_xla_sharding_spec = _spmd.sharding_spec
     torch._register_device_module("xla", _torch_module)
@@ -37,5 +39,6 @@ def install() -> None:
     _control_flow.install()
     _dense_gradients.install()
     _frameworks.install()
+    _saving.install()
     _unsupported.install()
     atexit.register(_finish_launched_work)
