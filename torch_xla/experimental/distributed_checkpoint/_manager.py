@@ -1,10 +1,11 @@
 import copy
+import logging
 import os
-import shutil
 import signal
 import threading
 import warnings
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from torch.distributed.checkpoint.stateful import Stateful
 from torch.utils._pytree import tree_map
 
 from torch_xla import _XLAC, _group, _launch, _replicas, _steps
+from torch_xla.experimental.distributed_checkpoint._folders import Folders, Writer
 from torch_xla.experimental.distributed_checkpoint._planners import SPMDLoadPlanner, SPMDSavePlanner
 
 _State = dict[str, Any]
@@ -52,12 +54,10 @@ class _Termination:
 _termination: _Termination | None = None
 
 
-def _flush(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _log_failure(save: Future[None]) -> None:
+    """The program may end without asking for the result."""
+    if error := save.exception():
+        logging.getLogger(__name__).error("A checkpoint could not be saved: %r", error)
 
 
 def _snapshot(value: Any) -> Any:
@@ -81,9 +81,10 @@ def _own_process_group() -> Any:
 class CheckpointManager:
     """Saves a checkpoint in `path/<step>` every `save_interval` steps.
 
-    That folder appears only once it is complete, and older ones beyond `max_to_keep` (0 keeps all)
-    are removed only then. With `chkpt_on_preemption`, a SIGTERM takes effect after the next call of
-    `save` or `save_async`, which then saves whatever the step, or after 30 seconds.
+    A checkpoint appears only once it is complete, and older ones beyond `max_to_keep` (0 keeps all)
+    are removed only then. Files that no manager wrote are left alone. Each replica gets back what
+    it saved. With `chkpt_on_preemption`, a SIGTERM takes effect after the next call of `save` or
+    `save_async`, which then saves whatever the step, or after 30 seconds.
     """
 
     def __init__(
@@ -106,6 +107,7 @@ class CheckpointManager:
             raise ValueError(f"{path} is no local folder. Mount the storage, and give its path.")
         self.base_path, self.save_interval = Path(path).absolute(), save_interval
         self.max_to_keep = max_to_keep or 0
+        self._folders = Folders(self.base_path)
         self._most_pending, self._threads = max_pending_async, num_of_threads
         self._pending: deque[Future[None]] = deque()
         self._writer = ThreadPoolExecutor(1, "xla-checkpoints")
@@ -117,19 +119,9 @@ class CheckpointManager:
         if chkpt_on_preemption and is_main and _termination is None:
             _termination = _Termination()
 
-    def _saved(self) -> dict[int, Path]:
-        """A checkpoint that was being replaced when the process died still counts."""
-        found = {}
-        for prefix in (".replaced-", ""):
-            for folder in self.base_path.glob(prefix + "[0-9]*"):
-                step = folder.name.removeprefix(prefix)
-                if step.isdecimal() and (folder / ".metadata").is_file():
-                    found[int(step)] = folder
-        return found
-
     def all_steps(self) -> list[int]:
         """The steps whose checkpoints are complete."""
-        return sorted(self._saved())
+        return sorted(self._folders.saved())
 
     def reached_preemption(self, step: int) -> bool:
         """Whether any process has got a SIGTERM. All of them have to ask."""
@@ -158,7 +150,7 @@ class CheckpointManager:
     def restore(self, step: int, state_dict: _State) -> None:
         """Loads into `state_dict` in place."""
         self.join()
-        saved = self._saved()
+        saved = self._folders.saved()
         if step not in saved:
             raise ValueError(f"{self.base_path} has the steps {sorted(saved)}, but not {step}.")
         self._run(dcp.load, state_dict, checkpoint_id=saved[step], planner=SPMDLoadPlanner())
@@ -191,43 +183,37 @@ class CheckpointManager:
             plain = {k: v.state_dict() if isinstance(v, Stateful) else v for k, v in state.items()}
             copied = tree_map(_snapshot, plain)
             self._pending.append(self._writer.submit(self._write, int(step), copied))
+            self._pending[-1].add_done_callback(_log_failure)
         if is_last and _termination is not None and _termination.is_due:
             _termination.release()
         return True
 
-    def _meet(self) -> None:
-        if self._processes is not None:
-            dist.barrier(self._processes)
+    def _on_first_process(self, action: Callable[[], Any]) -> Any:
+        """Every process gets its result, or its error."""
+        if self._processes is None:
+            return action()
+        outcome: list[Any] = [None, None]
+        if self._processes.rank() == 0:
+            try:
+                outcome[0] = action()
+            except Exception as error:
+                outcome[1] = error
+        dist.broadcast_object_list(outcome, group=self._processes, group_src=0)
+        if outcome[1] is not None:
+            raise outcome[1]
+        return outcome[0]
 
     def _write(self, step: int, state: _State) -> None:
-        is_first = self._processes is None or self._processes.rank() == 0
-        partial = self.base_path / ".partial"
-        if is_first:
-            shutil.rmtree(partial, ignore_errors=True)
-        self._meet()
-        writer = dcp.FileSystemWriter(partial, thread_count=self._threads)
-        self._run(dcp.save, state, storage_writer=writer, planner=SPMDSavePlanner())
-        if is_first:
-            self._commit(partial, step)
-        self._meet()
+        def commit() -> None:
+            self._folders.commit(draft, step)
+            self._folders.discard(draft)
+            self._folders.prune(step, self.max_to_keep)
 
-    def _commit(self, partial: Path, step: int) -> None:
-        final, replaced = self.base_path / str(step), self.base_path / f".replaced-{step}"
-        _flush(partial)
-        if final.exists():
-            self._remove(replaced)
-            final.rename(replaced)
-        partial.rename(final)
-        _flush(self.base_path)
-        self._remove(replaced)
-        others = [folder for other, folder in sorted(self._saved().items()) if other != step]
-        others.sort(key=lambda folder: (folder / ".metadata").stat().st_mtime_ns)
-        for folder in others[::-1][self.max_to_keep - 1 :] if self.max_to_keep else ():
-            self._remove(folder)
-
-    def _remove(self, folder: Path) -> None:
-        """Renames it first, so that half a checkpoint is never taken for a whole one."""
-        if folder.exists():
-            removed = self.base_path / ".removed"
-            shutil.rmtree(removed, ignore_errors=True)
-            shutil.rmtree(folder.rename(removed))
+        draft = self.base_path / self._on_first_process(lambda: self._folders.begin(step).name)
+        try:
+            writer = Writer(draft, thread_count=self._threads)
+            self._run(dcp.save, state, storage_writer=writer, planner=SPMDSavePlanner())
+            self._on_first_process(commit)
+        except BaseException:
+            self._folders.discard(draft)
+            raise
