@@ -51,3 +51,29 @@ def test_program(results, name, tolerance):
 def test_the_image_example_learns(tmp_path):
     output = run_script(running("examples/classify_images.py", "--epochs=2"), tmp_path).stdout
     assert float(output.split()[-1]) > 0.8
+
+
+def test_trainer_with_fsdp_v2_saves_what_it_can_load(tmp_path):
+    pytest.importorskip("transformers")
+    source = """
+        import torch, transformers
+
+        def run(folder, checkpoint=None):
+            torch.manual_seed(0)
+            sizes = dict(vocab_size=16, hidden_size=8, intermediate_size=8, num_hidden_layers=1)
+            config = transformers.LlamaConfig(**sizes, num_attention_heads=1)
+            rows = [{"input_ids": row, "labels": row} for row in torch.randint(16, (16, 4))]
+            layers = dict(transformer_layer_cls_to_wrap="LlamaDecoderLayer")
+            fsdp = dict(xla=True, xla_fsdp_v2=True, **layers)
+            arguments = transformers.TrainingArguments(
+                folder, max_steps=2, save_steps=1, learning_rate=0.1, fsdp=True, fsdp_config=fsdp)
+            model = transformers.LlamaForCausalLM(config)
+            transformers.Trainer(model, arguments, train_dataset=rows).train(checkpoint)
+            saved = transformers.LlamaForCausalLM.from_pretrained(f"{folder}/checkpoint-2")
+            trained = [parameter.cpu() for parameter in model.parameters()]
+            torch.testing.assert_close(list(saved.parameters()), trained)
+            return saved.state_dict()
+
+        torch.testing.assert_close(run("whole"), run("resumed", "whole/checkpoint-1"))
+    """
+    run_script(source, tmp_path, XLA_USE_SPMD="1", CPU_NUM_DEVICES="2", HF_HUB_OFFLINE="1")

@@ -21,6 +21,8 @@ from torch_xla.experimental import plugins
 
 _SECONDS_TO_STOP = 3
 
+_is_in_use = False
+
 
 class _Failure(NamedTuple):
     when: float
@@ -40,11 +42,18 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
         yield
     finally:
         for name in variables:
-            del os.environ[name]
+            os.environ.pop(name, None)
         os.environ.update(before)
 
 
+def is_in_use() -> bool:
+    """Whether this process runs, or has run, a function that was launched."""
+    return _is_in_use or _replicas.STORE_VARIABLE in os.environ
+
+
 def _run(fn: Callable[..., object], index: int, args: Sequence[Any]) -> None:
+    global _is_in_use
+    _is_in_use = True
     fn(index, *args)
     _group.finish_exchanges()
     if _XLAC._started():

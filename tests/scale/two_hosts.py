@@ -29,9 +29,9 @@ def check_ddp():
 
 
 class Model(nn.Module):
-    def __init__(self):
+    def __init__(self, seed=0):
         super().__init__()
-        self.network = network()
+        self.network = network(seed)
 
     def forward(self, x, labels):
         logits = self.network(x)
@@ -45,7 +45,7 @@ def rows(x, y):
     return [{"x": x, "labels": y} for x, y in zip(x, y, strict=True)]
 
 
-def trained_by_trainer(**options):
+def trained_by_trainer(model, **options):
     from transformers import Trainer, TrainingArguments
 
     arguments = TrainingArguments(
@@ -58,13 +58,14 @@ def trained_by_trainer(**options):
         **options,
     )
     sgd = torch.optim.SGD, {"lr": 0.1, "momentum": 0.9}
-    trainer = Trainer(Model(), arguments, train_dataset=rows(*DATA), optimizer_cls_and_kwargs=sgd)
+    trainer = Trainer(model, arguments, train_dataset=rows(*DATA), optimizer_cls_and_kwargs=sgd)
     trainer.train()
     return trainer
 
 
 def check_trainer():
-    trainer, want = trained_by_trainer(max_grad_norm=0), train(network(), [DATA] * 3)
+    trainer = trained_by_trainer(Model(xr.global_ordinal()), max_grad_norm=0)
+    want = train(network(), [DATA] * 3)
     same_weights(trainer.model, want)
     held_out = draw(2, 11, 8), draw(3, 11, 4)
     predictions = trainer.predict(rows(*held_out)).predictions
@@ -72,12 +73,20 @@ def check_trainer():
 
 
 def check_trainer_with_fsdp():
-    trained_by_trainer(max_grad_norm=0.1, fsdp=True, fsdp_config={"xla": True})
+    trained_by_trainer(Model(), max_grad_norm=0.1, fsdp=True, fsdp_config={"xla": True})
     xm.rendezvous("saved")
     want = Model()
     train(want.network, [DATA] * 3, step=clipped_step(want, 0.1))
     saved = torch.load("trained/checkpoint-3/pytorch_model.bin")
     torch.testing.assert_close(saved, want.state_dict())
+
+
+def check_trainer_on_the_cpu_uses_gloo():
+    trainer = trained_by_trainer(Model(), max_grad_norm=0, use_cpu=True)
+    assert dist.get_backend() == "gloo"
+    want = train(network(), [DATA] * 3)
+    torch.testing.assert_close(list(trainer.model.parameters()), list(want.parameters()))
+    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
