@@ -203,8 +203,9 @@ def collective_broadcast(
 
 
 def broadcast_master_param(model: torch.nn.Module) -> None:
-    """Gives each replica the parameters and buffers of replica 0."""
-    collective_broadcast(list(itertools.chain(model.parameters(), model.buffers())))
+    """Gives each replica the parameters and buffers of replica 0, but leaves it its shards."""
+    shards, tensors = _shards.groups(), itertools.chain(model.parameters(), model.buffers())
+    collective_broadcast([x for x in tensors if id(x) not in shards and not x.is_meta])
     _steps.sync()
 
 
@@ -231,14 +232,21 @@ def mesh_reduce(tag: str, data: Any, reduce_fn: Callable[[list[Any]], _Result]) 
     return reduce_fn([pickle.loads(x) for x in group_of().gather_bytes(pickle.dumps(on_host))])
 
 
-def _fetch_gradients(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
+def _fetch_gradients(optimizer: torch.optim.Optimizer, groups: Groups = None) -> list[torch.Tensor]:
     """Those that are still to be averaged. accelerate calls this too, even under FSDP."""
-    return [
-        parameter.grad.data
-        for group in optimizer.param_groups
-        for parameter in group["params"]
-        if parameter.grad is not None and not _shards.is_split_among_all(parameter)
-    ]
+    shards, members = _shards.groups(), set(members_of(groups))
+    gradients = []
+    for parameter in (p for group in optimizer.param_groups for p in group["params"]):
+        sharing = set(shards[id(parameter)].members) if id(parameter) in shards else set()
+        if parameter.grad is None or members <= sharing:  # FSDP has averaged it
+            continue
+        if len(members & sharing) > 1:
+            raise ValueError(
+                f"The replicas {sorted(members & sharing)} keep different shards of a parameter. "
+                "Give `groups` whose members keep the same shard."
+            )
+        gradients.append(parameter.grad.data)
+    return gradients
 
 
 def reduce_gradients(
@@ -247,7 +255,7 @@ def reduce_gradients(
     """Averages the gradients over the replicas of each group."""
     count = len(members_of(groups))
     if count > 1:
-        all_reduce(REDUCE_SUM, _fetch_gradients(optimizer), 1 / count, groups)
+        all_reduce(REDUCE_SUM, _fetch_gradients(optimizer, groups), 1 / count, groups)
 
 
 def optimizer_step(

@@ -5,12 +5,17 @@ import functools
 import math
 import os
 import time
+from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
 from torch import nn
 from torch.distributed import _functional_collectives as functional
+from torch.nn.utils import clip_grad_norm_
+from torch.utils.checkpoint import checkpoint
 
 import torch_xla
 import torch_xla.core.functions as xf
@@ -19,19 +24,26 @@ import torch_xla.distributed.xla_backend
 import torch_xla.distributed.xla_multiprocessing as xmp
 import torch_xla.runtime as xr
 from tests.scale.support import (
+    BATCHES,
     clipped_step,
     draw,
     network,
     run_checks,
     same,
     same_weights,
+    sgd,
     share_of_batches,
     train,
 )
 from tests.support import executions
+from torch_xla import amp
 from torch_xla.distributed import fsdp
 from torch_xla.distributed.zero_redundancy_optimizer import ZeroRedundancyOptimizer
-from torch_xla.experimental.distributed_checkpoint import CheckpointManager
+from torch_xla.experimental.distributed_checkpoint import (
+    CheckpointManager,
+    _planners,
+    prime_optimizer,
+)
 
 COUNT = 3
 EVERY = draw(0, COUNT, 6, 3)
@@ -205,10 +217,10 @@ def check_torch_distributed():
     dist.all_reduce(mean, dist.ReduceOp.AVG)
     dist.reduce(reduced, dst=1, op=dist.ReduceOp.MAX)
     dist.all_gather(parts, mine())
-    dist.all_gather_single(stacked, mine())
+    dist.group.WORLD._allgather_base(stacked, mine()).wait()  # its name in every version
     dist.gather(mine(), gathered, dst=2)
     dist.scatter(scattered, list(EVERY.to("xla")) if rank() == 1 else None, src=1)
-    dist.reduce_scatter_single(part, mine())
+    dist.group.WORLD._reduce_scatter_base(part, mine()).wait()
     dist.all_to_all_single(swapped, mine())
     dist.all_to_all_single(uneven, mine(), [rank() + 1] * 3, [1, 2, 3])
     total = functional.wait_tensor(functional.all_reduce(mine(), "sum", dist.group.WORLD))
@@ -224,6 +236,13 @@ def check_torch_distributed():
         (total + 0, EVERY.sum(0)),
     ]
     same(*zip(*pairs, strict=True))
+
+
+def check_gathering_into_one_tensor():
+    options, whole = dist.GatherOptions(), torch.zeros(18 * (rank() == 1), 3, device="xla")
+    options.rootRank = 1
+    dist.group.WORLD.gather_single(whole, mine(), options).wait()
+    same(whole, EVERY.flatten(0, 1)[: len(whole)])
 
 
 def check_messages_objects_and_subgroups():
@@ -301,6 +320,139 @@ def check_checkpoint_manager():
     state = {f"own{(rank() + 1) % 3}": mine()}
     manager.restore(1, state)
     same(state.values(), EVERY[(rank() + 1) % 3])
+
+
+def sharded(module):
+    policy = functools.partial(fsdp.wrap.size_based_auto_wrap_policy, min_num_params=100)
+    return fsdp.XlaFullyShardedDataParallel(module, auto_wrap_policy=policy)
+
+
+def same_outputs(got, want):
+    same(got(EVERY.view(-1)[:8].to("xla")), want(EVERY.view(-1)[:8]))
+
+
+def check_pytorchs_clipping_sees_all_shards():
+    def step(optimizer):
+        clip_grad_norm_(model.parameters(), 0.1)
+        xm.optimizer_step(optimizer)
+
+    model, want = sharded(network()), network()
+    xm.broadcast_master_param(model)
+    same_outputs(train(model, batches(), step=step), train(want, step=clipped_step(want, 0.1)))
+
+
+def check_pytorchs_checkpointing_inside_fsdp():
+    class Nested(nn.Module):
+        def __init__(self, outer, inner):
+            super().__init__()
+            torch.manual_seed(0)
+            self.first, self.gain = nn.Linear(8, 8), nn.Parameter(torch.randn(1, 8))
+            self.rest, self.outer, self.inner = network(), outer, inner
+
+        def middle(self, x):
+            return checkpoint(self.rest, x * self.gain, use_reentrant=self.inner) * self.gain[:, :4]
+
+        def forward(self, x):
+            return checkpoint(self.middle, self.first(x), use_reentrant=self.outer)
+
+    for forms in ((True, True), (False, False), (True, False)):
+        same_outputs(
+            train(sharded(Nested(*forms)), batches()[:1]), train(Nested(*forms), BATCHES[:1])
+        )
+
+
+def check_fsdp_loads_a_whole_state():
+    model, want = sharded(network(1)), network(2)
+    model.load_state_dict(want.state_dict())
+    same_outputs(model, want)
+
+
+def check_an_overflow_on_one_replica_skips_the_step_on_all():
+    for zero in (False, True):
+        model = network().to("xla") if zero else sharded(network())
+        optimizer = (
+            ZeroRedundancyOptimizer(model.parameters(), torch.optim.SGD, lr=0.1)
+            if zero
+            else torch.optim.SGD(model.parameters(), lr=0.1)
+        )
+        scaler = amp.GradScaler(init_scale=4.0)
+        scaler.scale(model(batches()[0][0]).sum()).backward()
+        if rank() == 1:
+            next(model.parameters()).grad.fill_(math.inf)
+        scaler.step(optimizer)
+        scaler.update()
+        assert scaler.get_scale() == 2
+        same_outputs(model, network())
+
+
+def check_zero_refuses_optimizers_that_look_at_whole_tensors():
+    class Renamed(torch.optim.AdamW):
+        pass
+
+    ZeroRedundancyOptimizer([mine()], Renamed, lr=0.1)
+    with pytest.raises(ValueError, match="each element"):
+        ZeroRedundancyOptimizer([mine()], torch.optim.Adafactor)
+
+
+def check_shards_are_not_saved_by_the_master_alone():
+    model = sharded(network())
+    with pytest.raises(ValueError, match="master_only=False"):
+        xm.save({"model": model.state_dict()}, "master.pt")
+
+
+def check_fsdp_and_zero_resume_from_a_manager():
+    def with_fsdp(seed):
+        model = sharded(network(seed))
+        return {"model": model, "optimizer": sgd(model.parameters())}
+
+    def with_zero(seed):
+        model, options = network(seed).to("xla"), {"grad_clipping": False, "momentum": 0.9}
+        optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.SGD, lr=0.1, **options)
+        return {"model": model, "optimizer": optimizer}
+
+    manager = CheckpointManager("resumed", save_interval=1, max_to_keep=1)
+    for make, save in ((with_fsdp, manager.save), (with_zero, manager.save_async)):
+        first, second = make(0), make(1)
+        train(first["model"], batches()[:2], first["optimizer"])
+        save(2, first)
+        with pytest.raises(ValueError, match="prime_optimizer"):
+            manager.restore(2, second)
+        prime_optimizer(second["optimizer"])
+        manager.restore(2, second)
+        same_outputs(train(second["model"], batches()[2:], second["optimizer"]), train(network()))
+
+
+def check_shards_survive_pytorchs_own_save():
+    model, other = sharded(network(0)), sharded(network(1))
+    dcp.save({"model": model}, checkpoint_id="plain")
+    dcp.load({"model": other}, checkpoint_id="plain")
+    same_outputs(other, network(0))
+
+
+def check_each_replica_gets_back_its_own_values():
+    def state(own, common):
+        return {"x": own[: rank() + 1], "position": own[0, 0].item(), "common": common.to("xla")}
+
+    manager, got = CheckpointManager("own", save_interval=1), state(mine() * 0, EVERY * 0)
+    manager.save(1, state(mine(), EVERY))
+    manager.restore(1, got)
+    torch.testing.assert_close(got, state(mine(), EVERY))
+    keys = dcp.FileSystemReader("own/1").read_metadata().state_dict_metadata
+    assert [key for key in keys if key.startswith("common")] == ["common"]
+    with (
+        mock.patch.object(_planners, "_rank_and_size", return_value=(0, 2)),
+        pytest.raises(ValueError, match="3 replicas"),
+    ):
+        manager.restore(1, got)
+
+
+def check_a_refused_save_raises_on_every_replica():
+    manager = CheckpointManager("refused", save_interval=1)
+    os.makedirs("refused", exist_ok=True)
+    Path("refused/1").touch()
+    with pytest.raises(FileExistsError):
+        manager.save(1, {"x": mine()})
+    assert manager.save(2, {"x": mine()})
 
 
 def main(index):

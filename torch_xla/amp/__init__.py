@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from torch_xla import _devices
+from torch_xla import _devices, _shards
 from torch_xla.amp import syncfree
 
 __all__ = ["GradScaler", "autocast", "syncfree"]
@@ -42,6 +42,14 @@ class GradScaler(torch.amp.GradScaler):
     ) -> None:
         super().__init__("xla", init_scale, growth_factor, backoff_factor, growth_interval, enabled)
         self._use_zero_grad = use_zero_grad
+
+    def _unscale_grads_(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        """Under FSDP and ZeRO, one replica alone may see the overflow."""
+        found_inf = super()._unscale_grads_(optimizer, *args, **kwargs)
+        for replicas in _shards.groups_behind(optimizer):
+            for flag in found_inf.values():
+                flag.copy_(replicas.gather(flag).amax(0))
+        return found_inf
 
     def _maybe_opt_step(
         self, optimizer: Any, optimizer_state: dict[str, Any], *args: Any, **kwargs: Any

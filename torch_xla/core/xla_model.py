@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 import torch
 from torch.types import FileLike
 
-from torch_xla import _XLAC, _devices, _nested, _steps, _torch_module
+from torch_xla import _XLAC, _devices, _nested, _shards, _steps, _torch_module
 from torch_xla._collectives import (  # noqa: F401
     REDUCE_AND,
     REDUCE_MAX,
@@ -104,6 +104,7 @@ def save(
     data: Any, file_or_path: FileLike, master_only: bool = True, global_master: bool = False
 ) -> None:
     """`torch.save` with the tensors moved to the CPU. All replicas call it; the master writes."""
+    _shards.require_all_saved(data, master_only, global_master)
     writes = not master_only or is_master_ordinal(local=not global_master)
     data = _maybe_convert_to_cpu(data, convert=writes)
     if writes:

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from torch_xla import _exchange, _group
+from torch_xla import _exchange, _group, _shards
+from torch_xla.distributed._elementwise import require_elementwise
 
 # These tune how XLA's own collectives are laid out and bucketed. Ours are two for each step.
 _TUNING = frozenset(
@@ -16,7 +17,7 @@ _TUNING = frozenset(
 
 
 class ZeroRedundancyOptimizer(torch.optim.Optimizer):
-    """Wraps an optimizer that treats each element by itself, as SGD and Adam do.
+    """Wraps an optimizer that treats each element by itself, as SGD and Adam do; no other.
 
     `step()` averages the gradients, so it replaces `xm.optimizer_step`. With `grad_clipping`, it
     then clips their joint norm to `max_norm`, by default 1. The parts are updated in
@@ -38,6 +39,7 @@ class ZeroRedundancyOptimizer(torch.optim.Optimizer):
         defaults = {name: value for name, value in defaults.items() if name not in _TUNING}
         self._replicas = _group.group_of(sharding_groups)
         self._norm_replicas = _group.group_of(grad_norm_groups or sharding_groups)
+        require_elementwise(optimizer_class, defaults)
         self._dtype = optimizer_dtype
         self._parts: dict[torch.Tensor, torch.Tensor] = {}
         self._make_base = lambda group: optimizer_class([group], **defaults)
@@ -45,6 +47,7 @@ class ZeroRedundancyOptimizer(torch.optim.Optimizer):
         self.grad_norm: torch.Tensor | None = None
         super().__init__(params, defaults)
         self.defaults = self.base_optimizer.defaults
+        _shards.register(self, self._replicas, self._parts.values())
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)

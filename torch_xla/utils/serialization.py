@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from torch_xla import _nested
+from torch_xla import _nested, _shards
 from torch_xla.core import xla_model
 
 
@@ -21,6 +21,7 @@ def save(
     data: Any, path: str | os.PathLike[str], master_only: bool = True, global_master: bool = False
 ) -> None:
     """Like `xm.save`, but brings one storage at a time to the host. The file is `torch.save`'s."""
+    _shards.require_all_saved(data, master_only, global_master)
     xla_model.unlazy(_nested.find(data, _nested.is_on_xla))
     if not master_only or xla_model.is_master_ordinal(local=not global_master):
         torch.save(data, path)

@@ -1,19 +1,18 @@
 import contextlib
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import nn
 
-from torch_xla import _XLAC, _exchange, _group, _replicas, _shards
+from torch_xla import _XLAC, _exchange, _group, _shards
+from torch_xla.distributed.fsdp._substitution import Place, substituted
 from torch_xla.distributed.fsdp.wrap import _wrap_children, _Wrapper
 
 _INNER_NAME = "_fsdp_wrapped_module"
 METADATA_VERSION = 1
-
-_Place = tuple[nn.Module, str]
 
 # These only tune how XLA's own collectives are laid out and scheduled.
 _TUNING = frozenset(
@@ -31,7 +30,7 @@ def original_name(name: str) -> str:
     return name.replace(f"{_INNER_NAME}.", "")
 
 
-def parameter_places(module: nn.Module) -> list[_Place]:
+def parameter_places(module: nn.Module) -> list[Place]:
     """Where the module keeps parameters, leaving out those inside another wrapper."""
     if isinstance(module, _Wrapper):
         return []
@@ -39,28 +38,15 @@ def parameter_places(module: nn.Module) -> list[_Place]:
     return own + [place for child in module.children() for place in parameter_places(child)]
 
 
-@contextlib.contextmanager
-def substituted(places: Sequence[_Place], tensors: Sequence[Any]) -> Iterator[None]:
-    before = [owner._parameters[name] for owner, name in places]
-    for (owner, name), tensor in zip(places, tensors, strict=True):
-        owner._parameters[name] = tensor
-    try:
-        yield
-    finally:
-        for (owner, name), tensor in zip(places, before, strict=True):
-            owner._parameters[name] = tensor
-
-
 def _full_shape(shard: torch.Tensor) -> tuple[int, ...] | None:
     return getattr(shard, "_fsdp_full_shape", None)
 
 
 def _gather_again_when_needed(
-    whole: Sequence[torch.Tensor], gather: Callable[[], Sequence[torch.Tensor]]
+    whole: Sequence[torch.Tensor], gathered: Callable[[], Sequence[torch.Tensor]]
 ) -> contextlib.AbstractContextManager[None]:
     """Keeps autograd from holding on to the whole parameters until the backward pass."""
     positions = {_XLAC._xla_get_tensor_id(tensor): i for i, tensor in enumerate(whole)}
-    gathered = functools.cache(torch.no_grad()(gather))
 
     def pack(tensor: torch.Tensor) -> Callable[[], torch.Tensor]:
         if tensor.device.type == "xla" and _XLAC._xla_get_tensor_id(tensor) in positions:
@@ -149,8 +135,7 @@ class XlaFullyShardedDataParallel(_Wrapper):
                 parameter._is_sharded = True  # type: ignore[attr-defined]  # Lightning looks for it
                 rows = _exchange.as_rows(parameter.detach(), self.world_size)
                 parameter.data, parameter.grad = rows[self.rank].clone(), None
-                if 1 < self.world_size == _replicas.place().size:
-                    _shards.mark_split_among_all(parameter)
+        _shards.register(self, self._replicas, self._shards())
         if (dtype := buffer_dtype or compute_dtype) is not None:
             for buffer in filter(torch.is_floating_point, module.buffers()):
                 buffer.data = buffer.to(dtype)
@@ -181,12 +166,25 @@ class XlaFullyShardedDataParallel(_Wrapper):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         gather = functools.partial(self._gather, self._shards())
-        whole = gather()
+        whole, get_again = gather(), None
         with contextlib.ExitStack() as scope:
             if self.reshard_after_forward and self.world_size > 1 and torch.is_grad_enabled():
-                scope.enter_context(_gather_again_when_needed(whole, gather))
-            scope.enter_context(substituted(self._places, whole))
+                get_again = functools.cache(torch.no_grad()(gather))
+                scope.enter_context(_gather_again_when_needed(whole, get_again))
+            scope.enter_context(substituted(self._places, whole, get_again))
             return self._wrapped(*args, **kwargs)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
+        """Takes this replica's shard of a whole parameter."""
+        super()._load_from_state_dict(state, prefix, *args)
+        owners = {owner for owner, _ in self._places}
+        for path, owner in self.named_modules(prefix=prefix[:-1], remove_duplicate=False):
+            for name, shard in owner._parameters.items() if owner in owners else ():
+                given = state.get(f"{path}.{name}")
+                if shard is None or given is None or given.shape == shard.shape:
+                    continue
+                if tuple(given.shape) == _full_shape(shard):
+                    state[f"{path}.{name}"] = _exchange.as_rows(given, self.world_size)[self.rank]
 
     def clip_grad_norm_(
         self, max_norm: float, norm_type: float = 2.0, groups: _group.Groups = None

@@ -1,5 +1,6 @@
 """Replacing the `forward` of modules inside FSDP."""
 
+import functools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -8,21 +9,12 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from torch_xla.distributed.fsdp._module import parameter_places, substituted
-
 
 def _checkpointed_forward(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
-    # By the time of the second run, FSDP has put the shards back in place of these.
-    places = parameter_places(module)
-    parameters = [owner._parameters[name] for owner, name in places]
-
-    def run(*tensors: Any) -> Any:
-        with substituted(places, tensors[: len(places)]):
-            return type(module).forward(module, *tensors[len(places) :], **kwargs)
-
+    run = functools.partial(type(module).forward, module, **kwargs)
     if not torch.is_grad_enabled():
-        return run(*parameters, *args)
-    return checkpoint(run, *parameters, *args, use_reentrant=False, early_stop=False)
+        return run(*args)
+    return checkpoint(run, *args, use_reentrant=False, early_stop=False)
 
 
 def checkpoint_module(module: nn.Module) -> nn.Module:

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from torch_xla import _frameworks
+from torch_xla._frameworks import for_trainer
 
 _Classes = Collection[type[nn.Module]]
 
@@ -70,7 +70,7 @@ class _Wrapper(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        _frameworks.adapt_to_fsdp()
+        for_trainer.adapt_to_fsdp()
 
     @property
     def _wrapped(self) -> nn.Module:
@@ -79,6 +79,13 @@ class _Wrapper(nn.Module):
     @property
     def module(self) -> Any:
         return self._wrapped
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
+        """Accepts the names that the module has without its wrapper, too."""
+        inner = f"{prefix}{next(iter(self._modules))}."
+        for name in [key for key in state if key.startswith(prefix) and not key.startswith(inner)]:
+            state[inner + name.removeprefix(prefix)] = state.pop(name)
+        super()._load_from_state_dict(state, prefix, *args)
 
     def __getattr__(self, name: str) -> Any:
         try:
