@@ -1,6 +1,7 @@
 import collections
 import dataclasses
 import itertools
+import random
 import threading
 
 import pytest
@@ -60,14 +61,15 @@ def test_nesting_has_a_limit():
 
 
 @pytest.mark.parametrize("good", [0, 3])
-def test_an_error_of_the_data_set_reaches_the_loop_after_the_good_batches(good):
+@pytest.mark.parametrize("ahead", [None, 8])
+def test_an_error_of_the_data_set_reaches_the_loop_after_the_good_batches(good, ahead):
     def batches():
         yield from torch.arange(good)
         raise KeyError("row 7")
 
     seen = []
     with pytest.raises(KeyError, match="row 7"):
-        for batch in MpDeviceLoader(batches(), "xla"):
+        for batch in MpDeviceLoader(batches(), "xla", device_prefetch_size=ahead):
             seen.append(batch.item())
     assert seen == list(range(good))
 
@@ -75,7 +77,7 @@ def test_an_error_of_the_data_set_reaches_the_loop_after_the_good_batches(good):
 def test_a_data_set_may_reuse_its_memory_or_give_none():
     buffer = torch.zeros(())
     batches = (None if i == 2 else buffer.fill_(i) for i in range(5))
-    assert list(MpDeviceLoader(batches, "xla")) == [0, 1, None, 3, 4]
+    assert list(MpDeviceLoader(batches, "xla", device_prefetch_size=8)) == [0, 1, None, 3, 4]
 
 
 def test_shuffling_is_that_of_the_plain_loader():
@@ -85,6 +87,27 @@ def test_shuffling_is_that_of_the_plain_loader():
         return [(batch.tolist(), torch.rand(1).item()) for _ in range(2) for batch in loader]
 
     assert run(lambda loader: MpDeviceLoader(loader, "xla")) == run(lambda loader: loader)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_data_set_and_the_loop_draw_what_they_draw_with_the_plain_loader(workers):
+    class Noisy(list):
+        def __getitem__(self, index):
+            return torch.rand(()) + random.random()
+
+    def run(wrap):
+        torch.manual_seed(3)
+        random.seed(3)
+        loader = wrap(DataLoader(Noisy(range(12)), shuffle=True, num_workers=workers))
+        return [(batch.item(), torch.rand(1).item(), random.random()) for batch in loader]
+
+    assert run(lambda loader: MpDeviceLoader(loader, "xla")) == run(lambda loader: loader)
+
+
+def test_a_loop_that_stops_early_uses_up_no_more_batches():
+    stream = itertools.count()
+    rounds = [list(itertools.islice(MpDeviceLoader(stream, "xla"), 3)) for _ in range(2)]
+    assert rounds == [[0, 1, 2], [3, 4, 5]]
 
 
 @pytest.mark.parametrize(("every", "syncs"), [(1, 6), (2, 4)])
@@ -123,7 +146,7 @@ def test_input_sharding_is_applied_to_the_named_tensors():
 
 
 def test_an_abandoned_loader_stops_its_thread():
-    batches = iter(MpDeviceLoader(itertools.count(), "xla"))
+    batches = iter(MpDeviceLoader(itertools.count(), "xla", device_prefetch_size=8))
     next(batches)
     thread = batches._loader._feed.thread
     del batches
@@ -154,7 +177,8 @@ def test_batches_are_dealt_to_devices_and_loaders_left_half_way_do_not_block_exi
             threading.Event().wait()
 
         busy = (torch.rand(500, 500) for _ in itertools.count())
-        left = [iter(pl.MpDeviceLoader(data, 'xla')) for data in (stuck(), busy)]
+        left = [iter(pl.MpDeviceLoader(data, 'xla', device_prefetch_size=8))
+                for data in (stuck(), busy)]
         for batches in left:
             next(batches)
     """

@@ -1,4 +1,4 @@
-"""Loaders that upload batches in the background, and end a step before each batch.
+"""Loaders that upload batches, and end a step before each batch.
 
 A batch may be a tensor, or lists, tuples, named tuples, dicts, dataclasses and plain objects around
 tensors, up to 200 levels deep. Each tensor arrives as a leaf, with the `requires_grad` that it had.
@@ -14,11 +14,33 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import torch
+from torch.utils import data
 
 from torch_xla import _devices, _nested, _steps, _torch_module
 
 _SECONDS_TO_WAIT_AT_EXIT = 2.0
 _END = object()
+_SELF_SEEDING_SAMPLERS = (
+    *(data.SequentialSampler, data.RandomSampler, data.SubsetRandomSampler),
+    *(data.WeightedRandomSampler, data.DistributedSampler),
+)
+
+
+def _depth_for(loader: Any, asked: int | None) -> int:
+    """How far to read ahead. By default, only where the program cannot tell.
+
+    Code that ran ahead in this process would race with the training loop for the global random
+    generators, miss its changes to the data set, and use up batches that the loop never takes.
+    """
+    if hasattr(loader, "end_of_dataloader"):
+        return 0  # accelerate's tell the training loop of their end as the last batch is fetched
+    if asked is not None:
+        return asked
+    if type(loader) is not data.DataLoader or loader.num_workers == 0:
+        return 0
+    is_plain = loader.batch_sampler is None or type(loader.batch_sampler) is data.BatchSampler
+    sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
+    return 8 if is_plain and type(sampler) in _SELF_SEEDING_SAMPLERS else 0
 
 
 class _Feed:
@@ -111,8 +133,9 @@ def _stop_reading() -> None:
 class ParallelLoader:
     """One pass over `cpu_loader`, dealt out to `devices`. An incomplete last round is dropped.
 
-    One thread keeps `device_prefetch_size` batches ready on each device, so `batchdim`,
-    `loader_prefetch_size` and `host_to_device_transfer_threads` have nothing to tune.
+    One thread keeps `device_prefetch_size` batches ready on each device. By default it does so
+    only for a `DataLoader` with workers. `batchdim`, `loader_prefetch_size` and
+    `host_to_device_transfer_threads` have nothing to tune.
     """
 
     def __init__(
@@ -122,7 +145,7 @@ class ParallelLoader:
         batchdim: int = 0,
         batches_per_execution: int = 1,
         loader_prefetch_size: int = 16,
-        device_prefetch_size: int = 8,
+        device_prefetch_size: int | None = None,
         host_to_device_transfer_threads: int = 1,
         input_sharding: Any = None,
     ) -> None:
@@ -133,8 +156,7 @@ class ParallelLoader:
         self.batches_per_execution = batches_per_execution
         self._input_sharding = input_sharding
         self._loader: Any = cpu_loader
-        # accelerate's loaders tell the training loop of their end as the last batch is fetched.
-        depth = 0 if hasattr(cpu_loader, "end_of_dataloader") else device_prefetch_size
+        depth = _depth_for(cpu_loader, device_prefetch_size)
         self._feed = _Feed(cpu_loader, [_devices.resolved(device) for device in devices], depth)
         weakref.finalize(self, self._feed.stop)
 
