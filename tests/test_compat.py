@@ -8,11 +8,13 @@ import sys
 
 import pytest
 import torch
+import torch.distributed.checkpoint
 import torch.utils.checkpoint
 
 from tests.support import ROOT, script_result
 from torch_xla import _XLAC
 from torch_xla._compat import binary, supported, wrapping
+from torch_xla.distributed.fsdp import XlaFullyShardedDataParallel
 
 VERSION = supported.minor_version(torch.__version__)
 
@@ -41,10 +43,14 @@ FIRST_IN = {"_upsample_lanczos2d_aa": "2.12", "_upsample_lanczos2d_aa_backward":
 
 
 def parameters_of(function):
-    return " ".join(inspect.signature(function).parameters) if inspect.isfunction(function) else None
+    return (
+        " ".join(inspect.signature(function).parameters) if inspect.isfunction(function) else None
+    )
 
 
 def test_wrapped_functions_have_the_signatures_that_their_wrappers_expect():
+    # Some are wrapped only for FSDP.
+    XlaFullyShardedDataParallel(torch.nn.Linear(2, 2).to("xla"))(torch.ones(2, device="xla"))
     assert {name: parameters_of(f) for name, f in wrapping.originals.items()} == SIGNATURES
 
 
@@ -77,7 +83,9 @@ def test_patch_releases_and_cuda_builds_are_supported(version):
 
 
 @pytest.mark.parametrize("version", ["2.10.0", "2.1.1", "2.15.0+cpu"])
-def test_an_unsupported_pytorch_is_named_by_the_import_and_the_build(version, tmp_path, monkeypatch):
+def test_an_unsupported_pytorch_is_named_by_the_import_and_the_build(
+    version, tmp_path, monkeypatch
+):
     message = f"works with PyTorch 2.11 to 2.14, but PyTorch {version} is installed"
     monkeypatch.setattr(torch, "__version__", version)
     with pytest.raises(ImportError, match=re.escape(message)):

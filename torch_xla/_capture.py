@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from torch_xla import _XLAC
+from torch_xla._compat import private
 
 # Its message continues "the code ...", such as "reads a tensor's value".
 NotCapturable = _XLAC._NotCapturable
@@ -42,23 +42,7 @@ def is_plain(value: object) -> bool:
         type(value) in (torch.Tensor, torch.nn.Parameter)
         and isinstance(value, torch.Tensor)
         and value.device.type == "xla"
-        and not torch._C._functorch.is_functorch_wrapped_tensor(value)
-    )
-
-
-def is_watched() -> bool:
-    """Whether something has to see each op, which it would not in a captured function."""
-    if torch.compiler.is_dynamo_compiling() or torch._C._are_functorch_transforms_active():
-        return True
-    is_tracing = torch.jit.is_tracing() or torch._C._dispatch_tls_is_dispatch_key_included(
-        torch.DispatchKey.PreDispatch
-    )
-    if is_tracing or torch.autograd.forward_ad._current_level >= 0:
-        return True
-    # AOTAutograd makes its first call under this one, which looks only at custom ops.
-    return any(
-        type(mode).__name__ != "_AnalyzeCustomOpInputOutputMode"
-        for mode in _get_current_dispatch_mode_stack()
+        and not private.is_functorch_wrapped(value)
     )
 
 

@@ -10,11 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TextIO, TypeVar
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 from torch_xla import _devices, _exchange, _replicas, _shards, _steps
-from torch_xla._group import Groups, group_of, members_of
 from torch_xla._compat.dynamo import uncompiled
+from torch_xla._compat.private import pytree
+from torch_xla._group import Groups, group_of, members_of
 
 REDUCE_SUM = "sum"
 REDUCE_MUL = "mul"
@@ -228,7 +228,7 @@ def xla_rendezvous(
 def mesh_reduce(tag: str, data: Any, reduce_fn: Callable[[list[Any]], _Result]) -> _Result:
     """Applies `reduce_fn` to the list of all replicas' `data`, whose tensors arrive on the CPU."""
     _steps.sync()
-    on_host = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu(), data)
+    on_host = pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu(), data)
     return reduce_fn([pickle.loads(x) for x in group_of().gather_bytes(pickle.dumps(on_host))])
 
 

@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._higher_order_ops.cond import cond_op, cond_op_dense
-from torch._higher_order_ops.while_loop import while_loop_dense, while_loop_op
 
 from torch_xla._capture import (
     Body,
@@ -15,9 +13,10 @@ from torch_xla._capture import (
     capturing,
     have_same_types,
     is_plain,
-    is_watched,
     placeholder,
 )
+from torch_xla._compat import private
+from torch_xla._compat.private import cond_op, cond_op_dense, while_loop_dense, while_loop_op
 
 _Function = Callable[..., Any]
 _Tensors = Sequence[torch.Tensor]
@@ -104,13 +103,13 @@ def _captured_cond(
 
 def _cond(truth: Any, if_true: _Function, if_false: _Function, operands: Sequence[Any]) -> Any:
     given = truth, if_true, if_false, operands
-    if not is_plain(truth) or is_watched():
+    if not is_plain(truth) or private.is_watched():
         return cond_op_dense(*given)
     return captured_or("torch.cond", lambda: _captured_cond(*given), lambda: cond_op_dense(*given))
 
 
 def _while_loop(*given: Any, **options: Any) -> Any:
-    if options or is_watched():
+    if options or private.is_watched():
         return while_loop_dense(*given, **options)
     return captured_or(
         "torch.while_loop", lambda: captured_while(*given), lambda: while_loop_dense(*given)

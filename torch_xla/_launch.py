@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, cast
 import torch
 
 from torch_xla import _XLAC, _group, _replicas, _spmd
+from torch_xla._compat import private
 from torch_xla.experimental import plugins
 
 _SECONDS_TO_STOP = 3
@@ -71,7 +72,7 @@ def _describe(error: BaseException) -> _Failure:
 def _work(
     fn: Callable[..., object], args: Sequence[Any], variables: Mapping[str, str], report: Connection
 ) -> None:
-    torch.multiprocessing._prctl_pr_set_pdeathsig(signal.SIGKILL)  # type: ignore[attr-defined]
+    private.signal_at_parents_death(signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which stops us
     os.environ.update(variables)  # a fork server has older ones
     here = _replicas.place()

@@ -16,6 +16,7 @@ import torch
 from torch import nn
 
 from torch_xla._capture import NotCapturable
+from torch_xla._compat import private
 
 _REGISTRIES = {"_parameters", "_buffers", "_modules"}
 _DEEPEST = 16
@@ -143,7 +144,7 @@ def _hiding(module: nn.Module, path: str, name: str) -> Iterator[None]:
 @contextlib.contextmanager
 def first_standing_for_all(layers: list[nn.Module]) -> Iterator[None]:
     """Raises NotCapturable if the block uses something of the first layer that another lacks."""
-    if nn.modules.module._has_any_global_hook():
+    if private.has_global_module_hooks():
         raise NotCapturable("is watched by a hook for all modules")
     with _changing_classes, contextlib.ExitStack() as stack:
         for module, (path, names) in _differences(layers).items():

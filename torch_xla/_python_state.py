@@ -18,6 +18,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from torch_xla._capture import NotCapturable
+from torch_xla._compat import private
 
 _MOST_OBJECTS = 20_000  # the nearest ones; a body may be able to reach a whole data set
 _MOST_ITEMS = 1_000  # that are followed in one container
@@ -194,7 +195,7 @@ def _places_reached_from(roots: tuple[Any, ...], other_layers: Collection[int]) 
 class _LeavingTensorsAsTheyAre(TorchFunctionMode):
     """What these do to a tensor is not an op, and so would happen once."""
 
-    _GRAD, _DATA = vars(torch._C.TensorBase)["grad"], vars(torch._C.TensorBase)["data"]
+    _GRAD, _DATA = vars(private.TensorBase)["grad"], vars(private.TensorBase)["data"]
     _REFUSED = (
         *(torch.Tensor.backward, torch.autograd.backward, torch.Tensor.retain_grad),
         *(_GRAD.__get__, _GRAD.__set__, _DATA.__set__),

@@ -14,7 +14,7 @@ import torch
 from torch_xla import _XLAC, _imports, _nested
 from torch_xla._compat import saving as compat
 from torch_xla._compat.dynamo import skip_frames_of
-from torch_xla._wrapping import Function, wraps
+from torch_xla._compat.wrapping import Function, wraps
 
 # The storages that the current `torch.save` has read.
 _checked: contextvars.ContextVar[dict[int, Any] | None] = contextvars.ContextVar(

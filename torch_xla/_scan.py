@@ -15,7 +15,6 @@ from typing import Any
 import torch
 import torch.utils.checkpoint
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
 from torch_xla import _XLAC, _liveness
 from torch_xla._capture import (
@@ -26,6 +25,8 @@ from torch_xla._capture import (
     is_plain,
     placeholder,
 )
+from torch_xla._compat import private
+from torch_xla._compat.private import pytree
 
 _Tensors = list[torch.Tensor]
 _Step = Callable[[Any, Any], tuple[Any, Any]]
@@ -55,7 +56,7 @@ class _Sources(TorchFunctionMode):
         super().__init__()
         self._capture = capture
         self._stand_ins: dict[int, torch.Tensor] = {}
-        self._start = torch.autograd._get_sequence_nr()
+        self._start = private.next_autograd_number()
         self._leaves: dict[int, torch.Tensor] = {}  # by the id of the stand-in
         self.outer: _Tensors = []
         self.is_paused = False
@@ -110,7 +111,7 @@ class _Sources(TorchFunctionMode):
 @contextlib.contextmanager
 def _pausing_enclosing_scan() -> Iterator[Callable[[Any], Any]]:
     """Only the innermost scan makes stand-ins. Gives the way to ask the next one for its own."""
-    modes = torch.overrides._get_current_function_mode_stack()
+    modes = private.function_modes()
     enclosing = next((m for m in modes if isinstance(m, _Sources) and not m.is_paused), None)
     if enclosing is None:
         yield lambda tensors: tensors
@@ -133,11 +134,11 @@ class _Alias(torch.autograd.Function):
 
 
 def _pack(tensor: torch.Tensor) -> tuple[torch.Tensor, int]:
-    return tensor.detach(), tensor._version
+    return tensor.detach(), private.version_of(tensor)
 
 
 def _unpack(packed: tuple[torch.Tensor, int]) -> torch.Tensor:
-    if packed[0]._version != packed[1]:
+    if private.version_of(packed[0]) != packed[1]:
         raise NotCapturable("overwrites a tensor that its gradient needs")
     return packed[0]
 

@@ -11,8 +11,8 @@ import torch
 
 from torch_xla import _XLAC, _imports, _nested, _replicas
 from torch_xla._compat import distributed, saving
+from torch_xla._compat.wrapping import Function
 from torch_xla._group import Group
-from torch_xla._wrapping import Function
 
 _owners: weakref.WeakKeyDictionary[object, tuple[Group, Collection[torch.Tensor]]] = (
     weakref.WeakKeyDictionary()

@@ -13,7 +13,6 @@ from torch_xla import (
     _frameworks,
     _saving,
     _spmd,
-    _transformer,
     _unsupported,
 )
 from torch_xla._compat import patches
@@ -37,7 +36,6 @@ def install() -> None:
     patches.apply()
     _control_flow.install()
     _dense_gradients.install()
-    _transformer.install()
     _frameworks.install()
     _saving.install()
     _unsupported.install()

@@ -21,7 +21,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def _outcome(reports: list[pytest.TestReport]) -> str:
     report = next((each for each in reports if not each.passed), reports[-1])
-    return f"{report.outcome}\n{sum(each.duration for each in reports):.1f} s\n{report.longreprtext}"
+    seconds = sum(each.duration for each in reports)
+    return f"{report.outcome}\n{seconds:.1f} s\n{report.longreprtext}"
 
 
 class _Reports(list[pytest.TestReport]):

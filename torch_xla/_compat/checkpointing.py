@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from torch_xla import _XLAC, _imports
-from torch_xla._compat.private import is_functorch_wrapped, tree_leaves
+from torch_xla._compat.private import is_functorch_wrapped, pytree
 from torch_xla._compat.storages import is_plain_xla
 from torch_xla._compat.wrapping import Function, wrap
 
@@ -16,7 +16,7 @@ from torch_xla._compat.wrapping import Function, wrap
 def _hold_back(inputs: Any) -> None:
     held = [
         tensor
-        for tensor in tree_leaves(inputs)
+        for tensor in pytree.tree_leaves(inputs)
         if isinstance(tensor, torch.Tensor)
         and is_plain_xla(tensor)
         and tensor.is_floating_point()

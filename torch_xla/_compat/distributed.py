@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
-from torch_xla._wrapping import Function, wraps
+from torch_xla._compat.wrapping import Function, wraps
 
 _Class = TypeVar("_Class", bound=type)
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from torch_xla import _timeline, _torch_module
-from torch_xla._compat import checkpointing, engine, storages, symbolic
+from torch_xla._compat import checkpointing, engine, storages, symbolic, transformer
 from torch_xla._compat.wrapping import Function, wrap
 
 
@@ -40,5 +40,5 @@ def apply() -> None:
     wrap("_get_foreach_kernels_supported_devices", _with_xla, *foreach_users)
     wrap("_start_trace", _timeline.join_torch_profiler, torch.autograd.profiler.profile)
     wrap("__exit__", _timeline.leave_torch_profiler, torch.autograd.profiler.profile)
-    for part in (checkpointing, engine, storages, symbolic):
+    for part in (checkpointing, engine, storages, symbolic, transformer):
         part.install()

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from torch_xla._wrapping import Function, wraps
+from torch_xla._compat.wrapping import Function, wraps
 
 
 def is_inside_an_op() -> bool:

@@ -1,4 +1,4 @@
-"""Wrapping functions of PyTorch for want of a hook. Each wrapper leaves other devices alone."""
+"""Wrapping other packages' functions for want of a hook. A wrapper leaves other devices alone."""
 
 import functools
 from collections.abc import Callable
@@ -8,12 +8,19 @@ from torch_xla._compat.dynamo import skip_frames_of
 
 Function = Callable[..., Any]
 
-originals: dict[str, Function] = {}  # a test knows the signature of each
+originals: dict[str, Function] = {}  # PyTorch's; a test knows the signature of each
+
+
+def remember(owner: Any, name: str) -> None:
+    home = owner.__module__ if isinstance(owner, type) else owner.__name__
+    if home.partition(".")[0] == "torch":
+        originals.setdefault(f"{owner.__name__}.{name}", getattr(owner, name))
 
 
 def wrap(name: str, wrapper: Function, *owners: Any) -> None:
     """Replaces `name` in each owner by `wrapper`, which gets the original as its first argument."""
-    original = originals[f"{owners[0].__name__}.{name}"] = getattr(owners[0], name)
+    original = getattr(owners[0], name)
+    remember(owners[0], name)
 
     @functools.wraps(original)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
@@ -23,3 +30,14 @@ def wrap(name: str, wrapper: Function, *owners: Any) -> None:
         skip_frames_of(function, and_callees=False)
     for owner in owners:
         setattr(owner, name, wrapped)
+
+
+def wraps(owner: Any, name: str) -> Callable[[Function], Function]:
+    """`wrap` as a decorator."""
+
+    def replace(wrapper: Function) -> Function:
+        wrap(name, wrapper, owner)
+        wrapped: Function = getattr(owner, name)
+        return wrapped
+
+    return replace

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from torch_xla._compat import private
+
 
 @dataclasses.dataclass(frozen=True)
 class View:
@@ -60,7 +62,7 @@ class View:
         place = self.start // self.dtype.itemsize, self.shape, self.strides
         view = tensor.new_empty(0, dtype=self.dtype).set_(tensor.untyped_storage(), *place)
         view = view.conj() if self.conj else view
-        return torch._neg_view(view) if self.neg else view
+        return private.negative_view(view) if self.neg else view
 
 
 def fill(view: torch.Tensor, contents: torch.Tensor) -> None:

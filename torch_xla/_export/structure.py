@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
+
+from torch_xla._compat.private import pytree
 
 Structure = dict[str, Any]
 

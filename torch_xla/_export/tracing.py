@@ -11,6 +11,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from torch_xla import _XLAC
 from torch_xla._capture import NotCapturable, capturing, whole
+from torch_xla._compat import private
 from torch_xla._export import aliases, memory, structure
 from torch_xla._export.memory import Group, View
 from torch_xla._export.program import ERRORS, Program
@@ -103,7 +104,7 @@ class Tracer:
         self._signature, self._call_spec = exported.graph_signature, exported.call_spec
         leaves = _example_inputs(exported)
         if examples is not None:  # the graph holds what it was told is fixed
-            leaves, spec = exported._get_flat_args_with_check(*examples)
+            leaves, spec = private.checked_flat_arguments(exported, *examples)
             if spec.num_leaves != self._call_spec.in_spec.num_leaves:
                 raise ValueError("The arguments to trace with are not nested as the model's are.")
         self._leaves = [_form(leaf) for leaf in leaves]

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from torch_xla import _imports, _launch, _replicas, _spmd
-from torch_xla._wrapping import Function, wraps
+from torch_xla._compat.wrapping import Function, wraps
 
 _QUESTION = "is_torch_xla_available"
 _FRAMEWORKS = "accelerate.", "transformers."

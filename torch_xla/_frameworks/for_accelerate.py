@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from torch_xla import _collectives, _imports, _replicas
-from torch_xla._wrapping import Function, wraps
+from torch_xla._compat.wrapping import Function, wraps
 
 
 def _is_xla(module: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from torch_xla import _imports
-from torch_xla._wrapping import Function, wraps
+from torch_xla._compat.wrapping import Function, wraps
 
 
 def _resume_from_any_device(module: Any) -> None:

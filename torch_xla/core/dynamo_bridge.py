@@ -11,8 +11,9 @@ from typing import Any
 import torch
 from torch import fx
 
-from torch_xla import _XLAC, _aot
-from torch_xla._capture import NotCapturable, capturing, is_plain, is_watched
+from torch_xla import _XLAC
+from torch_xla._capture import NotCapturable, capturing, is_plain
+from torch_xla._compat import aot, private
 
 _MOST_FORMS = 256  # of one graph; the oldest is forgotten
 _PLAIN_VALUES = (int, float, bool, str, type(None))
@@ -35,9 +36,9 @@ def _name(node: fx.Node) -> str:
 def _only_computes(node: fx.Node) -> bool:
     if node.op == "call_module" or _name(node) in _OFF_THE_TAPE:
         return False
-    if node.target is _aot.in_order:
+    if node.target is aot.in_order:
         return True
-    if isinstance(node.target, torch._ops.OpOverload):
+    if isinstance(node.target, private.OpOverload):
         return node.target.namespace in _OP_NAMESPACES
     package = (getattr(node.target, "__module__", None) or "torch").partition(".")[0]
     return package in _FUNCTION_PACKAGES
@@ -89,7 +90,7 @@ class _Graph:
         self._held = [held for held in attributes if is_plain(held(module))]
         self._traces: dict[tuple[Any, ...], _Trace] = {}
         for inner in graphs:
-            _aot.adapt(inner)
+            aot.adapt(inner)
 
     def _trace_for(self, args: Sequence[Any], tensors: list[torch.Tensor]) -> _Trace:
         key = (
@@ -110,7 +111,7 @@ class _Graph:
     def __call__(self, *args: Any) -> Any:
         tensors = [args[i] for i in self._tensors]
         needs_grad = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-        if self._can_replay and not needs_grad and not is_watched():
+        if self._can_replay and not needs_grad and not private.is_watched():
             try:
                 trace = self._trace_for(args, tensors)
             except NotCapturable:

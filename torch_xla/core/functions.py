@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from torch_xla import _collectives, _exchange
-from torch_xla._group import Groups, group_of
 from torch_xla._compat.dynamo import uncompiled
+from torch_xla._group import Groups, group_of
 
 
 class _LocalGather(torch.autograd.Function):

@@ -17,6 +17,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 import torch
 
 from torch_xla import _steps, _timeline
+from torch_xla._compat import private
 from torch_xla._compat.dynamo import uncompiled
 
 _Parameters = ParamSpec("_Parameters")
@@ -84,7 +85,7 @@ class Trace:
     @uncompiled
     def __enter__(self) -> Self:
         scope = contextlib.ExitStack()
-        if torch.autograd.profiler._is_profiler_enabled:
+        if private.is_profiling():
             scope.enter_context(torch.profiler.record_function(self.name))
         self._open.append((time.time_ns(), scope))
         return self

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from torch_xla._capture import captured_or, is_plain, is_watched
+from torch_xla._capture import captured_or, is_plain
+from torch_xla._compat import private
 from torch_xla._control_flow import captured_while
 from torch_xla._python_state import unchanged
 
@@ -32,7 +33,7 @@ def while_loop(
             carried = _as_tuple(body_fn(*carried, *others))
         return carried
 
-    if is_watched() or not any(map(is_plain, carried_inputs)):
+    if private.is_watched() or not any(map(is_plain, carried_inputs)):
         return stepwise()
     results: tuple[Any, ...] = captured_or(
         "while_loop",

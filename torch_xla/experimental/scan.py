@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
-from torch_xla._capture import captured_or, is_plain, is_watched
+from torch_xla._capture import captured_or, is_plain
+from torch_xla._compat import private
+from torch_xla._compat.private import pytree
 from torch_xla._python_state import unchanged
 from torch_xla._scan import captured_scan, partitioned
 
@@ -54,7 +55,7 @@ def scan(
     """
     length = _length_of(xs)
     fn = partitioned(fn, partition_fn)
-    if is_watched() or not any(map(is_plain, pytree.tree_leaves(xs))):
+    if private.is_watched() or not any(map(is_plain, pytree.tree_leaves(xs))):
         return _unrolled(fn, init, xs, length)
     results: tuple[Any, Any] = captured_or(
         "scan",

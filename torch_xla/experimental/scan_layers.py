@@ -10,7 +10,8 @@ import torch
 from torch import nn
 
 from torch_xla import _XLAC
-from torch_xla._capture import NotCapturable, captured_or, is_plain, is_watched
+from torch_xla._capture import NotCapturable, captured_or, is_plain
+from torch_xla._compat import private
 from torch_xla._likeness import are_alike, first_standing_for_all
 from torch_xla._nested import is_on_xla
 from torch_xla._python_state import unchanged
@@ -57,7 +58,8 @@ def _slot(layer: nn.Module, name: str) -> tuple[dict[str, Any], str]:
     """The dict that holds a parameter or buffer, and its key there."""
     path, _, key = name.rpartition(".")
     module = layer.get_submodule(path)
-    return (module._parameters if key in module._parameters else module._buffers), key
+    parameters = private.own_parameters(module)
+    return (parameters if key in parameters else private.own_buffers(module)), key
 
 
 class _Stack:
@@ -167,7 +169,7 @@ def scan_layers(
             data = partitioned(layer, partition_fn)(*_arguments(layer, data))
         return data
 
-    if is_watched() or not any(map(is_plain, states[0].values())):
+    if private.is_watched() or not any(map(is_plain, states[0].values())):
         return one_by_one()
     stack = _Stack(layers, states, is_layer_pure)
     if not stack.columns:

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from torch_xla import _XLAC, _exchange, _group, _shards
+from torch_xla._compat import private
 from torch_xla.distributed.fsdp._substitution import Place, substituted
 from torch_xla.distributed.fsdp.wrap import _wrap_children, _Wrapper
 
@@ -34,7 +35,11 @@ def parameter_places(module: nn.Module) -> list[Place]:
     """Where the module keeps parameters, leaving out those inside another wrapper."""
     if isinstance(module, _Wrapper):
         return []
-    own = [(module, name) for name, value in module._parameters.items() if value is not None]
+    own = [
+        (module, name)
+        for name, value in private.own_parameters(module).items()
+        if value is not None
+    ]
     return own + [place for child in module.children() for place in parameter_places(child)]
 
 
@@ -53,18 +58,18 @@ def _gather_again_when_needed(
             position = positions[_XLAC._xla_get_tensor_id(tensor)]
             view = tensor.size(), tensor.stride(), tensor.storage_offset()
             return lambda: gathered()[position].as_strided(*view)
-        return functools.partial(_unchanged, tensor.detach(), tensor._version)
+        return functools.partial(_unchanged, tensor.detach(), private.version_of(tensor))
 
     return torch.autograd.graph.saved_tensors_hooks(pack, lambda unpack: unpack())
 
 
 def _unchanged(tensor: torch.Tensor, version: int) -> torch.Tensor:
     """Autograd leaves this check to whoever packs its tensors."""
-    if tensor._version != version:
+    if private.version_of(tensor) != version:
         raise RuntimeError(
             "one of the variables needed for gradient computation has been modified by an inplace "
-            f"operation: a tensor of size {tensor.shape} is at version {tensor._version}; "
-            f"expected version {version} instead."
+            f"operation: a tensor of size {tensor.shape} is at version "
+            f"{private.version_of(tensor)}; expected version {version} instead."
         )
     return tensor
 
@@ -179,7 +184,7 @@ class XlaFullyShardedDataParallel(_Wrapper):
         super()._load_from_state_dict(state, prefix, *args)
         owners = {owner for owner, _ in self._places}
         for path, owner in self.named_modules(prefix=prefix[:-1], remove_duplicate=False):
-            for name, shard in owner._parameters.items() if owner in owners else ():
+            for name, shard in private.own_parameters(owner).items() if owner in owners else ():
                 given = state.get(f"{path}.{name}")
                 if shard is None or given is None or given.shape == shard.shape:
                     continue

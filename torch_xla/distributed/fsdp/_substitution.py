@@ -11,7 +11,8 @@ from torch import nn
 from torch.utils.checkpoint import CheckpointFunction
 
 from torch_xla._compat import distributed as compat
-from torch_xla._wrapping import Function
+from torch_xla._compat import private
+from torch_xla._compat.wrapping import Function
 
 Place = tuple[nn.Module, str]
 _Tensors = Sequence[torch.Tensor]
@@ -37,16 +38,16 @@ def substituted(
 ) -> Iterator[None]:
     """`get_again` gives the same values later, so that nobody has to keep `tensors`."""
     _adapt_checkpointing()
-    before = [owner._parameters[name] for owner, name in places]
+    before = [private.own_parameters(owner)[name] for owner, name in places]
     for (owner, name), tensor in zip(places, tensors, strict=True):
-        owner._parameters[name] = tensor  # type: ignore[assignment]
+        private.own_parameters(owner)[name] = tensor  # type: ignore[assignment]
     _state.active.append(_Substitution(places, tensors, get_again or (lambda: tensors)))
     try:
         yield
     finally:
         _state.active.pop()
         for (owner, name), shard in zip(places, before, strict=True):
-            owner._parameters[name] = shard
+            private.own_parameters(owner)[name] = shard
 
 
 def _with_whole_parameters(run_again: Function) -> Function:

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import torch
-from torch.utils._pytree import tree_leaves
 
 from torch_xla import _spmd
-from torch_xla._nested import is_on_xla
+from torch_xla._compat import private
 from torch_xla._compat.dynamo import uncompiled
+from torch_xla._compat.private import pytree
+from torch_xla._nested import is_on_xla
 from torch_xla.distributed.spmd._marking import Axes, checked_axes, mark
 from torch_xla.distributed.spmd._mesh import Mesh, PartitionSpec, or_global
 from torch_xla.distributed.spmd._tensor import XLAShardedTensor
@@ -42,7 +43,7 @@ def _convert(
 ) -> torch.Tensor:
     op = torch.ops.lazuli.own_shard if to_shard else torch.ops.lazuli.join_shards
     dimensions = [dim for dim, entry in enumerate(axes) for _ in entry]
-    with torch._C.DisableTorchFunctionSubclass():
+    with private.WithoutSubclasses():
         result: torch.Tensor = op(tensor, shape, devices, dimensions, [n for e in axes for n in e])
     return result
 
@@ -60,7 +61,7 @@ def _summed(gradient: torch.Tensor, given: _Variation, wanted: _Variation | None
     kept = sorted(axis.number for axis in wanted or ())
     summed = sorted({axis.number for axis in given} - set(kept))
     rest: Axes = [[]] * gradient.dim()
-    with torch._C.DisableTorchFunctionSubclass():
+    with private.WithoutSubclasses():
         total = _convert(gradient[None, None], shape, devices, [kept, summed, *rest], False).sum(1)
     return (total if wanted is None else _convert(total, shape, devices, [kept, *rest], True))[0]
 
@@ -110,11 +111,11 @@ def _adopt(last: Any, varies: _Variation, since: float = math.inf) -> None:
 
 
 def _version(tensor: torch.Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
+    return 0 if tensor.is_inference() else private.version_of(tensor)
 
 
 def _on_xla(tree: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if is_on_xla(leaf)]
+    return [leaf for leaf in pytree.tree_leaves(tree) if is_on_xla(leaf)]
 
 
 def _make_own(tensor: Any, varies: _Variation) -> None:
@@ -140,20 +141,20 @@ class OwnShard(XLAShardedTensor):
     def __torch_function__(  # type: ignore[override]
         cls, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        with torch._C.DisableTorchFunctionSubclass():
+        with private.WithoutSubclasses():
             operands = _on_xla((args, kwargs))
             own = [tensor for tensor in operands if isinstance(tensor, OwnShard)]
             varies = frozenset[_Axis]().union(*(tensor._varies for tensor in own))
             _adopt_all(own)
             versions = {id(tensor): _version(tensor) for tensor in operands}
-            since, had_cache = torch.autograd._get_sequence_nr(), torch.is_autocast_cache_enabled()
+            since, had_cache = private.next_autograd_number(), torch.is_autocast_cache_enabled()
             torch.set_autocast_cache_enabled(False)  # other ops would get a cast with our hook
             try:
                 result = func(*args, **(kwargs or {}))
             finally:
                 torch.set_autocast_cache_enabled(had_cache)
             written = [tensor for tensor in operands if _version(tensor) != versions[id(tensor)]]
-            written += [tensor._base for tensor in written if tensor._base is not None]
+            written += [base for base in map(private.base_of, written) if base is not None]
             is_lookup = func in _LOOKUPS
             made = [] if is_lookup else [t for t in _on_xla(result) if id(t) not in versions]
             for tensor in written + made:
@@ -170,7 +171,7 @@ class OwnShard(XLAShardedTensor):
 
 
 # These give tensors that need not vary as their arguments do.
-_LOOKUPS = (torch.autograd.grad, torch.Tensor._base.__get__)  # type: ignore[union-attr]
+_LOOKUPS = (torch.autograd.grad, private.base_getter)
 
 
 class _Reinterpret(torch.autograd.Function):

@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 
 from torch_xla import _XLAC, _nested, _spmd, runtime
+from torch_xla._compat import private
 
 
 class ShardingType(enum.IntEnum):
@@ -38,7 +39,7 @@ class XLAShard:
 class XLAShardedTensor(torch.Tensor):
     """An alias of an xla tensor that shows its shards. Ops on it give plain tensors."""
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = private.no_torch_function  # type: ignore[assignment]
 
     def __new__(cls, elem: torch.Tensor) -> Self:
         if elem.device.type != "xla":

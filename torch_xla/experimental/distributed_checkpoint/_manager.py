@@ -14,9 +14,9 @@ import torch
 import torch.distributed as dist
 from torch.distributed import checkpoint as dcp
 from torch.distributed.checkpoint.stateful import Stateful
-from torch.utils._pytree import tree_map
 
 from torch_xla import _XLAC, _group, _launch, _replicas, _steps
+from torch_xla._compat.private import pytree
 from torch_xla.experimental.distributed_checkpoint._folders import Folders, Writer
 from torch_xla.experimental.distributed_checkpoint._planners import SPMDLoadPlanner, SPMDSavePlanner
 
@@ -181,7 +181,7 @@ class CheckpointManager:
         else:
             self._wait_until(self._most_pending - 1)
             plain = {k: v.state_dict() if isinstance(v, Stateful) else v for k, v in state.items()}
-            copied = tree_map(_snapshot, plain)
+            copied = pytree.tree_map(_snapshot, plain)
             self._pending.append(self._writer.submit(self._write, int(step), copied))
             self._pending[-1].add_done_callback(_log_failure)
         if is_last and _termination is not None and _termination.is_due:

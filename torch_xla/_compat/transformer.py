@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from torch_xla import _XLAC
+from torch_xla._compat.wrapping import remember
 from torch_xla._nested import is_on_xla
 
 _Function = Callable[..., Any]
@@ -149,6 +150,7 @@ def _encoder(
 
 def _wrap_forward(owner: type[nn.Module], wrapper: _Function) -> None:
     usual = owner.forward
+    remember(owner, "forward")
 
     def forward(*args: Any, **kwargs: Any) -> Any:
         return wrapper(usual, *args, **kwargs)
