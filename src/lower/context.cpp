@@ -19,7 +19,8 @@ Context& Context::current() {
   return *innermost;
 }
 
-void check(Value ok, Raises raises, std::string message, const Values& details) {
+void check(Value ok, Raises raises, std::string message, const Values& details,
+           const Demand& demand) {
   if (ok.empty()) return;
   // One reduction of all arrays together compiles to one kernel; each by itself would take several.
   Values arrays{~ok};
@@ -34,7 +35,7 @@ void check(Value ok, Raises raises, std::string message, const Values& details) 
     for (size_t i = 1; i < a.size(); ++i) a[i] = maximum(a[i], b[i]);
     return a;
   });
-  Check made{found[0], {}, raises, std::move(message)};
+  Check made{found[0], {}, raises, std::move(message), demand};
   auto next = found.begin() + 1;
   for (const Value& detail : details) {
     made.details.push_back(detail.rank() == 0 ? cast(detail, DType::s64) : *next++);

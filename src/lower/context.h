@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <limits>
+#include <optional>
 #include <string>
 
 #include "lower/tensor.h"
@@ -11,12 +13,26 @@ namespace lazuli::lower {
 /// The Python exception that a failed check raises.
 enum class Raises : uint8_t { runtime_error, index_error, value_error };
 
+/// Which integers pass a check.
+struct Allowed {
+  int64_t low = std::numeric_limits<int64_t>::min(), high = std::numeric_limits<int64_t>::max();
+  std::optional<int64_t> also, but_not;
+  bool ascends_from_low = false;  // the first is `low`, and none is less than the one before
+};
+
+/// All that a check asks, in a form that the host can test if it knows the `integers`.
+struct Demand {
+  Value integers;
+  Allowed allowed;
+};
+
 /// A condition on values, which the program evaluates and reports.
 struct Check {
   Value failed;    // a boolean scalar
   Values details;  // s64 scalars, one for each "{}" in the message
   Raises raises{};
   std::string message;
+  Demand demand;  // if it has that form
 };
 
 /// A condition on a run-time number, which is tested each time the op is recorded.
@@ -52,7 +68,8 @@ inline void prefer_host(std::string_view why) { require(!Context::current().can_
 
 /// Unless `ok` is true everywhere, the op fails, and the next read raises. Each "{}" in `message`
 /// shows one of the integer `details`, at a place where `ok` is false. Not for use inside regions.
-void check(Value ok, Raises raises, std::string message, const Values& details = {});
+void check(Value ok, Raises raises, std::string message, const Values& details = {},
+           const Demand& demand = {});
 
 /// Leaves to the CPU kernel, and so to its error, each call whose `number` fails the test.
 /// A `number` that lies on the device is not tested.

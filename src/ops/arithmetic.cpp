@@ -54,7 +54,8 @@ Tensor true_divide(const Tensor& self, const Tensor& other) {
 void check_divisor(Value dividend, Value divisor) {
   if (!is_integer(divisor.dtype()) || dividend.empty()) return;
   if (divisor.instruction().opcode != opcode::number) {
-    check(ne(divisor, 0), Raises::runtime_error, "ZeroDivisionError");
+    check(ne(divisor, 0), Raises::runtime_error, "ZeroDivisionError", {},
+          {divisor, {.but_not = 0}});
     return;
   }
   const int64_t dropped_bits = 64 - 8 * byte_size(divisor.dtype());

@@ -63,7 +63,8 @@ void check_offsets(Value offsets, Value indices) {
   const Value ends =
       pad_axis(starts, size_value(indices.count(), DType::s64), 0, /*low=*/-1, /*high=*/1);
   check(eq(take(starts, 0, 0), 0) & (starts <= ends), Raises::runtime_error,
-        "embedding_bag: offsets have to start at 0, never decrease, and end within the input");
+        "embedding_bag: offsets have to start at 0, never decrease, and end within the input", {},
+        {offsets, {.low = 0, .high = indices.count().bound(), .ascends_from_low = true}});
 }
 
 /// The largest element of each bag and column, and the index that it first comes from.

@@ -3,11 +3,14 @@
 namespace lazuli::lower {
 namespace {
 
-void check_range(Value index, Value low, Value size, int64_t axis, Raises raises) {
+void check_range(Value index, Dim length, bool wraps, int64_t axis, Raises raises) {
   require(is_index_type(index.dtype()), "s64 or s32 indices");
   const Value wide = cast(index, DType::s64);
+  const Value size = size_value(length, DType::s64);
+  const Value low = wraps ? -size : constant(0, DType::s64);
   check((wide >= low) & (wide < size), raises,
-        text("index {} is out of bounds for dimension ", axis, " with size {}"), {wide, size});
+        text("index {} is out of bounds for dimension ", axis, " with size {}"), {wide, size},
+        {index, {.low = wraps ? -length.bound() : 0, .high = length.bound() - 1}});
 }
 
 /// `take_along` in the terms of `gather`. An axis along which the index is merely expanded needs no
@@ -38,13 +41,13 @@ struct Coordinates {
 }  // namespace
 
 Value checked_index(Value index, Dim size, int64_t axis, Raises raises) {
-  check_range(index, constant(0, DType::s64), size_value(size, DType::s64), axis, raises);
+  check_range(index, size, false, axis, raises);
   return index;
 }
 
 Value wrapped_index(Value index, Dim size, int64_t axis) {
   const Value limit = size_value(size, DType::s64);
-  check_range(index, -limit, limit, axis, Raises::index_error);
+  check_range(index, size, true, axis, Raises::index_error);
   const Value wide = cast(index, DType::s64);
   return select(wide < 0, wide + limit, wide);
 }

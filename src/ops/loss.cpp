@@ -141,7 +141,8 @@ struct Likelihood {
     require(target.shape() == pick(scores.shape(), range(scores.rank() - 1)), "a target a sample");
     counts = ne(classes, ignore_index);
     check(~counts | ((classes >= 0) & (classes < scores.size(-1))), Raises::index_error,
-          "Target {} is out of bounds.", {classes});
+          "Target {} is out of bounds.", {classes},
+          {target, {.low = 0, .high = scores.size(-1) - 1, .also = ignore_index}});
     weights = select(counts, class_weights(self, classes, weight, scores.dim(-1)), 0);
   }
 
@@ -202,8 +203,8 @@ struct Margins {
     const Value scores = as_samples(self);
     require(target.dtype() == DType::s64 && target.rank() <= 1, "class indices");
     const Value classes = reshape(target, {scores.dim(0)});
-    check((classes >= 0) & (classes < scores.size(1)), Raises::runtime_error,
-          "target out of range");
+    check((classes >= 0) & (classes < scores.size(1)), Raises::runtime_error, "target out of range",
+          {}, {target, {.low = 0, .high = scores.size(1) - 1}});
     is_target = one_hot(classes, scores.shape());
     const Value gap = cast(margin, scores.dtype()) - unsqueeze(picked(scores, classes), 1) + scores;
     excess = select(~is_target & (gap > 0), gap, 0);
@@ -241,7 +242,7 @@ struct LabelMargins {
     const Value classes = reshape(target, scores.shape());
     const int64_t count = scores.size(1);
     check((classes >= -1) & (classes < count), Raises::runtime_error,
-          "argument #2 'target' is out of range");
+          "argument #2 'target' is out of range", {}, {target, {.low = -1, .high = count - 1}});
     const Value place = iota(scores.shape(), 1);
     const Value listed = place < min(select(classes < 0, place, count), {1}, keep_dims);
     const Shape pairs = joined(scores.shape(), {count});
