@@ -13,6 +13,7 @@
 #include "kernels/recurrence.h"
 #include "kernels/reduction.h"
 #include "pjrt/ffi.h"
+#include "pjrt/pool.h"
 
 namespace lazuli::kernels {
 namespace {
@@ -20,7 +21,7 @@ namespace {
 class Call {
  public:
   explicit Call(const pjrt::FfiCall& call)
-      : team{call.pool_size(),
+      : team{std::min(call.pool_size(), pjrt::most_working_threads()),
              [&call](void (*task)(void*), void* data) { return call.schedule(task, data); }},
         call_(call) {}
 
