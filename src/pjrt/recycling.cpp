@@ -4,7 +4,6 @@
 #include <link.h>
 #include <malloc.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <condition_variable>
@@ -15,6 +14,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/machine.h"
 #include "pjrt/client.h"
 
 namespace lazuli::pjrt {
@@ -65,6 +65,11 @@ class Spares {
     given_.notify_all();
   }
 
+  void clear() {
+    const std::lock_guard lock(mutex_);
+    shrink_to(0);
+  }
+
  private:
   struct Block {
     void* start;
@@ -90,7 +95,7 @@ class Spares {
   std::list<Block> by_age_;
   BySize by_size_;
   size_t bytes_ = 0;
-  size_t most_bytes_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8;
+  size_t most_bytes_ = usable_memory() / 8;
 };
 
 int allocate(void** block, size_t alignment, size_t size) {
@@ -99,7 +104,11 @@ int allocate(void** block, size_t alignment, size_t size) {
   if (*block != nullptr) return 0;
   // What the interpreter freed in the first steps would otherwise stay resident beside this block.
   if (size >= very_large) malloc_trim(0);
-  const int error = posix_memalign(block, page, size);
+  int error = posix_memalign(block, page, size);
+  if (error != 0) {
+    Spares::get().clear();
+    error = posix_memalign(block, page, size);
+  }
   if (error == 0 && size >= 2 * huge_page) madvise(*block, size, MADV_HUGEPAGE);
   return error;
 }
@@ -135,6 +144,7 @@ void redirect_imports(const link_map& library) {
 }  // namespace
 
 void recycle_large_blocks(const std::string& library_path) {
+  Spares::get();  // it reads files, which has no place inside `free`
   void* handle = dlopen(library_path.c_str(), RTLD_NOW | RTLD_NOLOAD);
   link_map* library = nullptr;
   if (handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&library)) == 0)
