@@ -85,7 +85,10 @@ def test_a_bad_index_raises_what_the_cpu_raises(compute):
     index = torch.tensor([0, 3])
     with pytest.raises((IndexError, RuntimeError)) as on_cpu:
         compute(CUBE, index)
-    result = compute(CUBE.to("xla"), index.to("xla"))
+    with pytest.raises(on_cpu.type):
+        compute(CUBE.to("xla"), index.to("xla"))
+    # The host does not look ahead through a sum of floats, so the program has to find this one.
+    result = compute(CUBE.to("xla"), index.double()[:, None].to("xla").sum(1).long())
     with pytest.raises(on_cpu.type):
         result.cpu()
 

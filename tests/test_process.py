@@ -1,10 +1,12 @@
 """Start-up, settings, debug output, forks, Ctrl-C and exit."""
 
 import re
+from pathlib import Path
 
 import pytest
 
 from tests.support import ROOT, run_script, script_result
+from torch_xla import _XLAC
 
 
 def test_start_up_is_silent_and_lazy_even_after_a_cpu_backward(tmp_path):
@@ -196,6 +198,26 @@ def test_ctrl_c_stops_an_endless_loop_and_undoes_what_follows(tmp_path, tier, lo
     assert script_result(source, tmp_path, XLA_TIER=tier) == [1, 2, 3][: loops.count(",") + 1]
 
 
+@pytest.mark.parametrize("tier", ["interpreted", "compiled"])
+def test_a_handler_that_goes_on_costs_no_loop(tmp_path, tier):
+    source = f"""{ENDLESS}
+    def count(end):
+        start = torch.zeros((), dtype=torch.float64).to('xla')
+        return while_loop(lambda v: v < end, lambda v: (v + v.cos().abs().ceil(),), (start,))[0].item()
+
+    rounds, took = 1000, 0
+    while took < 0.2:
+        rounds, start = 2 * rounds, time.process_time()
+        count(rounds)
+        took = time.process_time() - start if rounds > 2000 else 0
+    rounds, handled = int(rounds * 1.6 / took), []
+    signal.signal(signal.SIGINT, lambda *_: handled.append(1))
+    threading.Thread(target=press_ctrl_c).start()
+    print(json.dumps([count(rounds) == rounds, handled]))
+    """
+    assert script_result(source, tmp_path, XLA_TIER=tier) == [True, [1]]
+
+
 def test_ctrl_c_ends_the_wait_at_exit_for_a_loop_that_cannot_be_stopped(tmp_path):
     source = f"""{ENDLESS}
     for start in (0.5, 1.0):
@@ -221,3 +243,145 @@ def test_exit_with_work_in_flight_and_a_long_chain_unread(tmp_path):
         pending = x + 1
     """
     assert run_script(source, tmp_path, XLA_TIER="compiled").stderr == ""
+
+
+def test_a_failure_that_nothing_has_read_fails_the_process(tmp_path):
+    source = """
+        import json, multiprocessing, os, sys, threading, torch, torch_xla
+
+        def look_up(index):
+            torch.ones(3).to('xla')[torch.tensor([[index]]).double().to('xla').sum(1).long()]
+
+        def in_thread(index):
+            thread = threading.Thread(target=look_up, args=(index,))
+            thread.start()
+            thread.join()
+
+        statuses = []
+        for work, index in [(look_up, 1), (look_up, 5), (in_thread, 6)]:
+            child = multiprocessing.get_context('fork').Process(target=work, args=(index,))
+            child.start()
+            child.join()
+            statuses.append(child.exitcode)
+        print(statuses)
+        in_thread(7)
+        in_thread(8)
+        look_up(9)
+        sys.exit(0)
+    """
+    done = run_script(source, tmp_path, succeeds=False, XLA_TIER="compiled")
+    assert (done.returncode, done.stdout) == (1, "[0, 1, 1]\n")
+    assert sorted(re.findall(r"IndexError: index (\d)", done.stderr)) == list("56789")
+
+
+def test_signals_reach_an_interpreted_graph_and_lose_nothing(tmp_path):
+    source = """
+        import json, signal, torch, torch_xla
+        w, count, found = torch.eye(512).to('xla'), torch.zeros(()).to('xla'), []
+
+        x = w
+        for _ in range(200):
+            x = x @ w
+            count += 1
+        signal.signal(signal.SIGVTALRM, lambda *_: signal.default_int_handler(0, None))
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        try:
+            torch_xla.sync()
+        except KeyboardInterrupt:
+            found.append('aten::mm' in torch_xla._XLAC._get_xla_tensors_text([x]))
+        signal.signal(signal.SIGVTALRM, lambda *_: found.append(count.item()))
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        print(json.dumps([torch.equal(x.cpu(), w.cpu()), count.item(), found]))
+    """
+    assert script_result(source, tmp_path) == [True, 200, [True, 200]]
+
+
+def test_programs_use_as_many_threads_as_pytorch(tmp_path):
+    source = """
+        import json, os, torch, torch_xla
+        x = torch.rand(512, 512)
+        want = (x @ x).sin().double().mm(x.double()).sum()
+        x = x.to('xla')
+
+        def sleeps():
+            found = {}
+            for task in os.listdir('/proc/self/task'):
+                status = dict(line.split(':', 1) for line in open(f'/proc/self/task/{task}/status'))
+                if 'Eigen' in status['Name']:
+                    found[task] = int(status['voluntary_ctxt_switches'])
+            return found
+
+        def working(count):
+            torch.set_num_threads(count)
+            for turn in range(40):
+                if turn == 10:
+                    before = sleeps()
+                torch.testing.assert_close((x @ x).sin().double().mm(x.double()).sum().cpu(), want,
+                                           rtol=1e-2, atol=0)
+            return sum(now > before[task] + 1 for task, now in sleeps().items())
+
+        print(json.dumps([working(count) for count in (1, 4, 2, 1)]))
+    """
+    one, four, two, again = script_result(source, tmp_path, XLA_TIER="compiled", NPROC="4")
+    assert (one, again) == (1, 1) and two <= 2 <= four
+
+
+MAPPINGS = int(Path("/proc/sys/vm/max_map_count").read_text())
+
+
+@pytest.mark.skipif(MAPPINGS > 300_000, reason="it would take too long to use them up")
+def test_old_programs_go_before_the_memory_mappings_run_out(tmp_path):
+    source = f"""
+        import json, mmap, torch, torch_xla
+
+        def run(size):
+            x = torch.ones(size).to('xla')
+            for _ in range(3):
+                x = x.cumsum(0).flip(0) / x.sum()
+            return torch.linalg.svdvals(x[None]).item()
+
+        def mappings():
+            return len(open('/proc/self/maps').readlines())
+
+        run(2)
+        before, first, used = mappings(), run(3), mappings()
+        room = 100 + 4 * (used - before)
+        held = [mmap.mmap(-1, 1, mmap.MAP_PRIVATE, 1 + i % 2 * 2)
+                for i in range({MAPPINGS} - used - room)]
+        for size in range(4, 18):
+            run(size)
+        print(json.dumps([torch_xla._XLAC._programs_in_memory(), run(3) == first]))
+    """
+    kept, is_same = script_result(source, tmp_path, XLA_TIER="compiled")
+    assert kept < 10 and is_same
+
+
+CONTAINERS = {
+    "version 2": {
+        "proc/self/cgroup": "0::/pod/box\n",
+        "proc/self/mountinfo": "3 2 0:9 / /groups rw shared:4 - cgroup2 cgroup2 rw\n",
+        "groups/pod/memory.max": "5000\n",
+        "groups/pod/cpu.max": "max 100000\n",
+        "groups/pod/box/memory.max": "max\n",
+        "groups/pod/box/cpu.max": "150000 100000\n",
+        "groups/other/memory.max": "1\n",
+    },
+    "version 1": {
+        "proc/self/cgroup": "4:memory:/docker/a/job\n3:cpuset:/\n2:cpu,cpuacct:/docker/a\n",
+        "proc/self/mountinfo": "3 2 0:9 /docker/a /m rw - cgroup cgroup rw,memory\n"
+        "4 2 0:8 /docker/a /c rw - cgroup cgroup rw,cpu,cpuacct\n",
+        "m/memory.limit_in_bytes": "9223372036854771712\n",
+        "m/job/memory.limit_in_bytes": "5000\n",
+        "c/cpu.cfs_quota_us": "200000\n",
+        "c/cpu.cfs_period_us": "100000\n",
+    },
+}
+
+
+@pytest.mark.parametrize("files", CONTAINERS.values(), ids=CONTAINERS)
+def test_the_limits_of_a_container_are_found(files, tmp_path):
+    assert _XLAC._container_limits(str(tmp_path)) == (2**63 - 1,) * 2
+    for name, contents in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(contents)
+    assert _XLAC._container_limits(str(tmp_path)) == (5000, 2)

@@ -1,5 +1,7 @@
 """When the default tier compiles, and where it cuts. Each scenario needs a process of its own."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
@@ -169,6 +171,30 @@ def test_an_unknown_compiler_flag_is_an_error_that_costs_no_tensor():
     finally:
         torch_xla.set_custom_compile_options({})
     assert x.tolist() == [2, 2]
+
+
+def test_compile_options_hold_for_their_block_and_thread_only():
+    def is_refused():
+        try:
+            (torch.ones(2).to("xla") + 1).cpu()
+        except RuntimeError as error:
+            return "xla_no_such_flag" in str(error)
+        return False
+
+    unknown = torch_xla.compile(custom_compile_options={"xla_no_such_flag": True})
+    with torch_xla.compile(custom_compile_options={"xla_cpu_enable_fast_min_max": False}):
+        with unknown, ThreadPoolExecutor(1) as pool:
+            assert is_refused() and not pool.submit(is_refused).result()
+            with torch_xla.compile():
+                assert is_refused()
+            assert is_refused()
+        assert not is_refused()
+    with pytest.raises(ZeroDivisionError), unknown:
+        raise ZeroDivisionError
+    assert not is_refused()
+    with pytest.raises(RuntimeError, match="xla_no_such_flag"), unknown:
+        kept = torch.ones(2).to("xla") * 3
+    assert not is_refused() and kept.tolist() == [3, 3]
 
 
 @pytest.mark.parametrize("tier", ["interpreted", "compiled"])

@@ -1,6 +1,5 @@
 """What importing the package sets up. None of it starts the PJRT client."""
 
-import atexit
 import os
 import threading
 
@@ -10,21 +9,16 @@ from torch_xla import (
     _XLAC,
     _control_flow,
     _dense_gradients,
+    _exit,
     _frameworks,
     _patches,
     _spmd,
     _torch_module,
     _unsupported,
+    _updates,
 )
 from torch_xla.debug import metrics
 from torch_xla.experimental import plugins
-
-
-def _finish_launched_work() -> None:
-    """A running program must not outlive the interpreter, and its error must not go unseen."""
-    if _XLAC._started() and not _XLAC._is_forked():
-        for index in range(_XLAC._device_count()):
-            _XLAC._wait(index)
 
 
 def install() -> None:
@@ -38,4 +32,5 @@ def install() -> None:
     _dense_gradients.install()
     _frameworks.install()
     _unsupported.install()
-    atexit.register(_finish_launched_work)
+    _updates.install()
+    _exit.install()

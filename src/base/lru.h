@@ -24,7 +24,7 @@ class Lru {
   /// The entry for `key`, made if need be. The newest entry is kept even at capacity 0.
   T& operator[](const Hash& key) {
     if (T* found = find(key)) return *found;
-    if (!entries_.empty() && entries_.size() >= capacity_) erase(entries_.back().first);
+    if (!entries_.empty() && entries_.size() >= capacity_) erase_oldest();
     index_[key] = entries_.emplace(entries_.begin(), key, T());
     return entries_.front().second;
   }
@@ -32,6 +32,8 @@ class Lru {
   void erase(Hash key) {
     if (auto node = index_.extract(key)) entries_.erase(node.mapped());
   }
+
+  void erase_oldest() { erase(entries_.back().first); }
 
   size_t size() const { return entries_.size(); }
 

@@ -8,6 +8,7 @@
 #include "run/interruption.h"
 #include "run/memory.h"
 #include "trace/kernel.h"
+#include "trace/risk.h"
 
 namespace lazuli::device::control_flow {
 namespace {
@@ -59,7 +60,11 @@ Tensors scan_on_cpu(at::TensorList given, c10::ArrayRef<c10::Scalar> numbers, in
   Tensors stacks;
   for (const auto& [storage, sizes] : part(body.outputs, carried, body.outputs.size() - carried))
     stacks.push_back(at::empty(chain({length}, sizes), body.storages[storage]->dtype));
+  run::LoopWatch watch;
+  const bool can_start_over = std::ranges::none_of(
+      body.steps, [](const Function::Step& step) { return is_collective(*step.signature); });
   for (int64_t done = 0; done < length; ++done) {
+    if (can_start_over) watch.look(/*may_be_endless=*/false);
     const int64_t round = reverse ? length - 1 - done : done;
     for (const int64_t position : scanned) now.at(position) = given.at(position)[round];
     const Tensors results = call(body, now, in_round(body, numbers.vec(), round));
@@ -75,7 +80,7 @@ Tensors while_on_cpu(at::TensorList operands, c10::ArrayRef<c10::Scalar> numbers
   Tensors now = part(operands.vec(), 0, carried);
   run::LoopWatch watch;
   for (int64_t round = 0;; ++round) {
-    TORCH_CHECK(!watch.is_due(), run::LoopWatch::message);
+    watch.look(/*may_be_endless=*/true);
     const auto run = [&](const auto& bound) {
       return call(bound.function, chain(now, bound.closure),
                   in_round(bound.function, bound.numbers, round));

@@ -8,6 +8,7 @@
 #include "device/call.h"
 #include "device/foreach.h"
 #include "device/immediate.h"
+#include "device/lost_gradients.h"
 #include "device/storage.h"
 #include "run/backend.h"
 #include "run/capture.h"
@@ -145,8 +146,11 @@ Returns record(const trace::Op& op, std::span<c10::IValue> arguments, Call& call
   }
   (signature->route == Signature::Route::lowered ? op.calls : op.host_calls)->add();
   runtime.raise_unreported(lock);
-  if (const Cell* failed = trace::failed_input(*signature, call.slots))
-    runtime.raise(lock, *failed);
+  if (trace::failed_input(*signature, call.slots) != nullptr) {
+    restart_lost_gradient(op, call);
+    if (const Cell* failed = trace::failed_input(*signature, call.slots))
+      runtime.raise(lock, *failed);
+  }
   if (run::Capture* capture = run::Capture::current()) {
     for (const at::Tensor* operand : call.operands) capture->meet(operand->storage());
   }
@@ -155,7 +159,7 @@ Returns record(const trace::Op& op, std::span<c10::IValue> arguments, Call& call
   node->numbers = std::move(call.numbers);
   node->location = location;
   Returns returns = returns_of(*node, arguments, call.device);
-  runtime.append(lock, std::move(node));
+  runtime.append(lock, std::move(node), call.slots);
   return returns;
 }
 

@@ -12,11 +12,13 @@ namespace lazuli::pjrt {
 namespace {
 
 std::atomic<int> busy = 0;
+std::atomic<bool> has_failed = false;
 
 void leave(int status, void*) {
-  if (busy == 0 || in_forked_child()) return;
+  const bool hides_failure = has_failed && status == 0;
+  if ((busy == 0 && !hides_failure) || in_forked_child()) return;
   std::fflush(nullptr);
-  _exit(status);
+  _exit(hides_failure ? EXIT_FAILURE : status);
 }
 
 }  // namespace
@@ -25,5 +27,6 @@ Busy::Busy() { ++busy; }
 Busy::~Busy() { --busy; }
 
 void leave_at_once_if_busy() { on_exit(leave, nullptr); }
+void fail_at_exit() { has_failed = true; }
 
 }  // namespace lazuli::pjrt

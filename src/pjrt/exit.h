@@ -16,5 +16,7 @@ class Busy {
 /// Makes `exit` skip those destructors if there is such work by then. Exit handlers run newest
 /// first, and XLA makes statics all along, so this has to be called as late as can be.
 void leave_at_once_if_busy();
+/// Makes that handler turn a status of 0 into 1, which Python's own exit handlers cannot.
+void fail_at_exit();
 
 }  // namespace lazuli::pjrt

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "python/bindings.h"
+#include "run/interruption.h"
 
 namespace lazuli::python {
 namespace {
@@ -63,7 +64,9 @@ const std::string* user_location(const std::vector<std::string>& library_folders
 void check_interrupt(unsigned long main_thread) {
   if (PyThread_get_thread_ident() != main_thread) return;  // only that one runs signal handlers
   const py::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  if (PyErr_CheckSignals() == 0) return;
+  run::note_interruption();
+  throw py::error_already_set();
 }
 
 void embed(const py::function& choose_plugin, const std::vector<std::string>& library_folders,

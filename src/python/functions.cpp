@@ -6,6 +6,7 @@
 #include "device/storage.h"
 #include "python/bindings.h"
 #include "run/exported.h"
+#include "run/runtime.h"
 #include "trace/kernel.h"
 
 namespace lazuli::python {
@@ -46,6 +47,7 @@ at::Tensor as_stored(const trace::CellPtr& cell, c10::DeviceIndex index) {
 /// The values, before any write, of the parameters that are no arguments.
 Tensors closure_of(const Captured& captured) {
   Tensors tensors;
+  const run::Runtime::Lock lock = run::Runtime::of(captured.device).lock();
   for (const Captured::Parameter& parameter : captured.parameters) {
     if (parameter.role != Captured::Role::argument)
       tensors.push_back(as_stored(parameter.cell, captured.device));
@@ -74,10 +76,34 @@ auto standalone(const Captured& captured) {
   return std::pair(std::move(source.text), std::move(checks));
 }
 
+/// The function's number, as an `int` that keeps the function alive.
+py::object publish(const Captured& captured) {
+  static const py::handle holding_int =
+      py::type::of(py::type::of(py::int_()))("_FunctionId",
+                                             py::make_tuple(py::type::of(py::int_())), py::dict())
+          .release();
+  py::object id = holding_int(trace::id_of(*captured.function));
+  id.attr("function") =
+      py::capsule(new trace::FunctionPtr(trace::publish(captured.function)),
+                  [](void* held) { delete static_cast<trace::FunctionPtr*>(held); });
+  return id;
+}
+
+run::Runtime::Lock lock_for(const at::Tensor& tensor) {
+  TORCH_CHECK(tensor.is_xla(), "Expected an xla tensor, but got one on ", tensor.device(), ".");
+  return run::Runtime::of(tensor.device().index()).lock();
+}
+
+uintptr_t value_id(const at::Tensor& tensor) {
+  const run::Runtime::Lock lock = lock_for(tensor);
+  return reinterpret_cast<uintptr_t>(device::slot_of(tensor.storage()).cell.get());
+}
+
 /// Whether the tensor is contiguous, and its storage holds just it, as elements of its type.
 bool is_whole(const at::Tensor& tensor) {
-  return tensor.is_xla() && tensor.is_contiguous() && device::covers_storage(tensor) &&
-         device::slot_of(tensor.storage()).cell->layout->dtype == tensor.scalar_type();
+  if (!tensor.is_xla() || !tensor.is_contiguous() || !device::covers_storage(tensor)) return false;
+  const run::Runtime::Lock lock = lock_for(tensor);
+  return device::slot_of(tensor.storage()).cell->layout->dtype == tensor.scalar_type();
 }
 
 Tensors run_standalone(const run::StandaloneProgram& program, int index, const Tensors& arguments,
@@ -109,8 +135,8 @@ void bind_functions(py::module_& module) {
   py::register_local_exception<run::NotCapturable>(module, "_NotCapturable", PyExc_RuntimeError);
 
   py::class_<Captured>(module, "_Captured")
-      .def("publish", [](const Captured& self) { return trace::publish(self.function); })
-      .def("closure", closure_of)
+      .def("publish", publish)
+      .def("closure", closure_of, WithoutGil())
       .def("writes_closure", writes_closure)
       .def("numbers", numbers_of)
       .def("key_count", [](const Captured& self) { return self.generators.size(); })
@@ -149,11 +175,9 @@ void bind_functions(py::module_& module) {
       .def(py::init<std::string>())
       .def("run", run_standalone, WithoutGil());
 
-  module.def("_value_id", [](const at::Tensor& tensor) {
-    return reinterpret_cast<uintptr_t>(device::slot_of(tensor.storage()).cell.get());
-  });
+  module.def("_value_id", value_id, WithoutGil());
   module.def("_is_capturing", [] { return run::Capture::current() != nullptr; });
-  module.def("_is_whole", is_whole);
+  module.def("_is_whole", is_whole, WithoutGil());
   module.def(
       "_form_of",
       [](const Tensors& arguments, bool with_offsets) {

@@ -3,6 +3,7 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include "base/machine.h"
 #include "device/bounded/bounded.h"
 #include "device/generator.h"
 #include "device/record.h"
@@ -63,6 +64,21 @@ std::optional<std::string> sync(int index, bool waits, bool identify) {
   return identity ? std::optional(identity->hex()) : std::nullopt;
 }
 
+/// The time, if the thread has recorded an op that may yet turn out to fail.
+std::optional<uint64_t> time_in_doubt(int index) {
+  if (!run::Backend::started() || pjrt::in_forked_child() || !run::Runtime::of(index).has_doubts())
+    return std::nullopt;
+  return trace::tick();
+}
+
+void resolve_doubts(int index) {
+  run::heeding_ctrl_c([&] { run::Runtime::of(index).resolve_doubts(); });
+}
+
+void wind_up(int index, bool runs_doubts) {
+  run::heeding_ctrl_c([&] { run::Runtime::of(index).wind_up(runs_doubts); });
+}
+
 std::optional<at::Tensor> latest_result(int index) {
   trace::CellPtr cell = run::Runtime::of(index).latest_result();
   if (!cell) return std::nullopt;
@@ -98,6 +114,9 @@ void bind_runtime(py::module_& module) {
   without_gil("_sync", sync);
   without_gil("_latest_result", latest_result);
   without_gil("_wait", wait);
+  without_gil("_time_in_doubt", time_in_doubt);
+  without_gil("_resolve_doubts", resolve_doubts);
+  without_gil("_wind_up", wind_up);
   without_gil("_device_count", device_count);
   without_gil("_platform", platform);
   without_gil("_get_xla_tensors_text", ir_of);
@@ -117,6 +136,13 @@ void bind_runtime(py::module_& module) {
   });
   module.def("_seed_all_devices", device::seed_all_devices);
   module.def("_set_compile_flags", run::set_compile_flags);
+  module.def("_set_thread_flags", run::set_thread_flags);
+  module.def("_was_undone", run::Failures::has_undone);
+  module.def("_fail_at_exit", pjrt::fail_at_exit);
+  module.def("_container_limits", [](const std::string& root) {
+    const ContainerLimits limits = ContainerLimits::read(root);
+    return std::pair(limits.bytes, limits.cores);
+  });
   module.def("_programs_in_memory", run::programs_in_memory);
   module.def("_use_cache_folder", run::use_cache_folder);
   module.def("_cache_folder", run::cache_folder);

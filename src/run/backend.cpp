@@ -98,7 +98,8 @@ Backend::Backend(Settings settings, const PluginChoice& plugin)
       client(plugin.library_path, plugin.options),
       plugin_flags(plugin.flags),
       shares_host_memory(client.platform() == "cpu" && !this->settings.as_accelerator),
-      can_call_host(shares_host_memory && pjrt::install_ffi_functions(client)),
+      has_ffi_functions(shares_host_memory && pjrt::install_ffi_functions(client)),
+      can_call_host(has_ffi_functions),
       can_call_kernels(can_call_host && kernels::available()),
       fingerprint(fingerprint_of(client, plugin.library_path)) {
   if (client.platform() == "cpu") pjrt::recycle_large_blocks(plugin.library_path);

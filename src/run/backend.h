@@ -46,6 +46,7 @@ class Backend {
   pjrt::Options plugin_flags;
   bool is_partitioned = false;  // each program runs on all devices
   bool shares_host_memory;
+  bool has_ffi_functions;
   bool can_call_host;
   bool can_call_kernels;
   /// Covers all that a compiled program depends on beyond its text and flags.

@@ -51,6 +51,7 @@ class Generator {
     hlo::Module module = partitioner_ ? partitioner_->finish(results) : builder_.finish(results);
     if (partitioner_) interface_.placement = std::make_shared<Placement>(partitioner_->placement());
     interface_.packs = std::move(module.packs);
+    interface_.callers = callers_of_host(graph_);
     return {std::move(module.text), std::move(interface_)};
   }
 

@@ -25,6 +25,7 @@ struct Interface {
   int32_t report_length = 0;
   hlo::Ints donated;                           // the inputs whose memory an output takes over
   std::shared_ptr<const Placement> placement;  // under SPMD
+  std::vector<trace::SignaturePtr> callers;    // of the host, which finds them while they are held
 };
 
 struct Source {

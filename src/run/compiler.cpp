@@ -13,19 +13,33 @@
 #include "run/disk_cache.h"
 #include "run/embedder.h"
 #include "run/flags.h"
+#include "run/footprint.h"
 #include "run/partitioner.h"
 
 namespace lazuli::run {
 namespace {
 
+struct Flags {
+  Flags() = default;
+  explicit Flags(pjrt::Options given)
+      : options(std::move(given)),
+        hash(options.empty() ? Hash() : hash_of(pjrt::compile_options(options))) {}
+
+  pjrt::Options options;
+  Hash hash;
+};
+
+thread_local Flags thread_flags;
+
 struct Shelf {
   std::mutex mutex;
   std::optional<Lru<Compilation>> programs;
-  pjrt::Options flags;
-  Hash flags_hash;
+  Footprint footprint;
+  Flags flags;
 
   Hash with_flags(Hash key) const {
-    key.add(flags_hash);
+    key.add(flags.hash);
+    key.add(thread_flags.hash);
     key.add(static_cast<uint64_t>(hlo::product_precision.load()));
     return key;
   }
@@ -69,8 +83,11 @@ std::shared_ptr<const Program> build(Source source, const pjrt::Options& flags) 
   auto executable = load_or_compile(source.text, flags, placement != nullptr);
   if (placement) placement = std::make_shared<Placement>(placement->settled(*executable));
   Metric::named("CompileTime").add_span(start);
-  return std::make_shared<const Program>(
-      Program{std::move(source.interface), std::move(executable)});
+  auto program = std::make_shared<Program>();
+  program->interface = std::move(source.interface);
+  program->executable = std::move(executable);
+  program->charge = Footprint::charge(source.text);
+  return program;
 }
 
 class StatusLine {
@@ -113,7 +130,11 @@ Compilation find_program(const Hash& key) {
 
 Compilation start_compilation(const Hash& key, Source source) {
   const std::lock_guard lock(shelf().mutex);
-  pjrt::Options flags = with_defaults(shelf().flags, source.text);
+  if (!shelf().programs) shelf().programs.emplace(Backend::get().settings.programs_in_memory);
+  shelf().footprint.make_room(*shelf().programs, source.text);
+  pjrt::Options flags = thread_flags.options;
+  flags.insert(shelf().flags.options.begin(), shelf().flags.options.end());
+  flags = with_defaults(std::move(flags), source.text);
   std::packaged_task<std::shared_ptr<const Program>()> task(
       [source = std::move(source), flags = std::move(flags),
        busy = std::make_unique<pjrt::Busy>()]() mutable {
@@ -122,7 +143,6 @@ Compilation start_compilation(const Hash& key, Source source) {
       });
   Compilation compilation = task.get_future().share();
   std::thread(std::move(task)).detach();
-  if (!shelf().programs) shelf().programs.emplace(Backend::get().settings.programs_in_memory);
   return (*shelf().programs)[shelf().with_flags(key)] = compilation;
 }
 
@@ -133,9 +153,10 @@ void wait_for_compilation(const Compilation& compilation, size_t node_count) {
 
 void set_compile_flags(pjrt::Options flags) {
   const std::lock_guard lock(shelf().mutex);
-  shelf().flags_hash = flags.empty() ? Hash() : hash_of(pjrt::compile_options(flags));
-  shelf().flags = std::move(flags);
+  shelf().flags = Flags(std::move(flags));
 }
+
+void set_thread_flags(pjrt::Options flags) { thread_flags = Flags(std::move(flags)); }
 
 size_t programs_in_memory() {
   const std::lock_guard lock(shelf().mutex);

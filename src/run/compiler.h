@@ -10,6 +10,7 @@ namespace lazuli::run {
 struct Program {
   Interface interface;
   std::unique_ptr<pjrt::Executable> executable;
+  Charge charge;  // for the memory that it takes itself
 };
 
 /// A program that may still be compiling. It holds the compiler's error if there was one.
@@ -24,6 +25,8 @@ void wait_for_compilation(const Compilation& compilation, size_t node_count);
 
 /// Overrides XLA's flags for the programs that are looked up from now on.
 void set_compile_flags(pjrt::Options flags);
+/// The calling thread's own flags, which override those.
+void set_thread_flags(pjrt::Options flags);
 size_t programs_in_memory();
 
 }  // namespace lazuli::run

@@ -1,11 +1,15 @@
 #include "run/host_call.h"
 
+#include <ATen/Parallel.h>
+
 #include <cstring>
 #include <mutex>
 #include <unordered_map>
 
+#include "base/directory.h"
 #include "hlo/control.h"
 #include "pjrt/ffi.h"
+#include "pjrt/pool.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
 
@@ -20,8 +24,8 @@ constexpr std::string_view target_name = "lazuli_host_call";
 
 /// A program names a signature by its hash, so that one from the disk cache finds it too.
 struct Exchange {
+  Directory<trace::SignaturePtr> signatures;
   std::mutex mutex;
-  std::unordered_map<int64_t, trace::SignaturePtr> signatures;
   std::unordered_map<int64_t, std::exception_ptr> errors;
   int64_t last_ticket = 0;
 };
@@ -81,11 +85,19 @@ void run_host_call(const Signature& signature, const pjrt::FfiCall& call) {
   }
 }
 
+/// PyTorch tells a thread how many to use only when it first asks, and XLA's threads live on.
+void follow_thread_count() {
+  thread_local int64_t followed = 0;
+  const int64_t count = pjrt::most_working_threads();
+  if (std::exchange(followed, count) != count) at::init_num_threads();
+}
+
 void handle(const pjrt::FfiCall& call) {
   Exchange& shared = exchange();
-  std::unique_lock lock(shared.mutex);
-  const Signature& signature = *shared.signatures.at(call.attribute("signature"));
-  lock.unlock();
+  const trace::SignaturePtr found = shared.signatures.find(call.attribute("signature"));
+  if (!found) bug("a host call's signature was lost");
+  const Signature& signature = *found;
+  follow_thread_count();
   int64_t& ticket = *static_cast<int64_t*>(call.result(call.result_count() - 1).data);
   ticket = 0;
   try {
@@ -96,7 +108,7 @@ void handle(const pjrt::FfiCall& call) {
     for (const trace::LayoutPtr& layout : signature.results) {
       if (layout) std::memset(call.result(next++).data, 0, layout->bytes);
     }
-    lock.lock();
+    const std::lock_guard lock(shared.mutex);
     ticket = ++shared.last_ticket;
     shared.errors[ticket] = std::current_exception();
   }
@@ -110,10 +122,7 @@ HostCall emit_host_call(const trace::SignaturePtr& signature, const hlo::Values&
                         const std::vector<lower::Offset>& offsets,
                         const trace::NumberSource& number) {
   const auto id = static_cast<int64_t>(signature->hash.low() >> 1);
-  {
-    const std::lock_guard lock(exchange().mutex);
-    exchange().signatures.try_emplace(id, signature);
-  }
+  exchange().signatures.add(id, signature);
   hlo::Values operands = storages;
   for (const lower::Offset& offset : offsets) {
     operands.push_back(offset.moving.defined() ? offset.moving
@@ -133,6 +142,16 @@ HostCall emit_host_call(const trace::SignaturePtr& signature, const hlo::Values&
   const hlo::Values results =
       hlo::ffi_call(target_name, operands, std::move(types), {{"signature", id}});
   return {{results.begin(), results.end() - 1}, results.back()};
+}
+
+std::vector<trace::SignaturePtr> callers_of_host(const trace::Graph& graph) {
+  std::vector<trace::SignaturePtr> callers;
+  for (const trace::Node* node : graph.nodes) {
+    const Signature& signature = *node->signature;
+    if (signature.route == Signature::Route::host_call || !signature.functions.empty())
+      callers.push_back(node->signature);
+  }
+  return callers;
 }
 
 std::exception_ptr claim_host_error(int64_t ticket) {

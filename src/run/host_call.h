@@ -2,6 +2,7 @@
 #pragma once
 
 #include "trace/apply.h"
+#include "trace/tape.h"
 
 namespace lazuli::run {
 
@@ -14,6 +15,9 @@ struct HostCall {
 HostCall emit_host_call(const trace::SignaturePtr& signature, const hlo::Values& storages,
                         const std::vector<lower::Offset>& offsets,
                         const trace::NumberSource& number);
+
+/// What a program for the graph has to hold, or its host calls are forgotten.
+std::vector<trace::SignaturePtr> callers_of_host(const trace::Graph& graph);
 
 std::exception_ptr claim_host_error(int64_t ticket);
 

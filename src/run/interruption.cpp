@@ -15,11 +15,12 @@ namespace {
 
 using Handler = void (*)(int);
 
-std::atomic<int64_t> signals = 0;
+std::atomic<int64_t> presses = 0;
+std::atomic<int64_t> interruptions = 0;
 std::atomic<Handler> pythons_handler = nullptr;
 
 void count_signal(int number) {
-  ++signals;
+  ++presses;
   pythons_handler.load()(number);
 }
 
@@ -42,7 +43,7 @@ using Words = std::array<int64_t, 2>;
 void look(const pjrt::FfiCall& call) {
   auto watch = std::bit_cast<LoopWatch>(*static_cast<const Words*>(call.operand(0).data));
   const bool going_on = *static_cast<const bool*>(call.operand(1).data);
-  *static_cast<bool*>(call.result(1).data) = going_on && watch.is_due();
+  *static_cast<bool*>(call.result(1).data) = going_on && watch.is_due_in_program();
   *static_cast<Words*>(call.result(0).data) = std::bit_cast<Words>(watch);
 }
 
@@ -50,12 +51,20 @@ const pjrt::FfiTarget<look> registered(target_name);
 
 }  // namespace
 
-bool LoopWatch::is_due() {
+void note_interruption() { ++interruptions; }
+
+bool LoopWatch::is_due_in_program() { return is_due(interruptions); }
+
+void LoopWatch::look(bool may_be_endless) {
+  if (deadline_ == 0) count_signals();
+  if (is_due(presses)) throw LoopLeft(may_be_endless);
+}
+
+bool LoopWatch::is_due(int64_t signals) {
   constexpr int64_t never = std::numeric_limits<int64_t>::max();
   if (deadline_ == 0) {
     signals_seen_ = signals;
     deadline_ = never;
-    count_signals();
   }
   if (signals == signals_seen_) return false;
   const Clock::duration now = Clock::now().time_since_epoch();
@@ -66,8 +75,11 @@ bool LoopWatch::is_due() {
 hlo::Value emit_loop_watch() { return hlo::full({std::ssize(Words())}, 0, DType::s64); }
 
 hlo::Value emit_look(hlo::Value watch, hlo::Value going_on, std::vector<lower::Check>& checks) {
+  // XLA runs a program of under 1,000 operations, counting each loop once, on the thread that
+  // launches it. That thread could then not run signal handlers.
+  const hlo::Value ballast = hlo::iota({2048}, 0, DType::s32) + cast(going_on, DType::s32);
   const hlo::Values results =
-      hlo::ffi_call(target_name, {watch, going_on}, {watch.type(), going_on.type()}, {});
+      hlo::ffi_call(target_name, {watch, going_on, ballast}, {watch.type(), going_on.type()}, {});
   lower::Check& check = checks.emplace_back();
   check.failed = results[1];
   check.message = LoopWatch::message;

@@ -1,5 +1,10 @@
 #include "run/launch.h"
 
+#include <ATen/Parallel.h>
+
+#include "base/machine.h"
+#include "base/settings.h"
+#include "pjrt/pool.h"
 #include "run/backend.h"
 #include "run/host_call.h"
 #include "run/memory.h"
@@ -19,6 +24,17 @@ pjrt::BufferPtr upload_pack(const trace::Graph& graph, const hlo::NumberPack& pa
   return Backend::get().client.upload(device, {bytes.data(), pack.dtype, {&count, 1}});
 }
 
+/// On the CPU, programs use as many threads as PyTorch would.
+void obey_thread_count() {
+  const Backend& backend = Backend::get();
+  static const bool is_fixed = text_setting("PJRT_NPROC").has_value();
+  if (!backend.has_ffi_functions || is_fixed) return;
+  // Devices that wait for each other need a thread each.
+  const int64_t fewest = backend.is_partitioned ? std::ssize(backend.client.devices()) : 1;
+  const int64_t count = std::min<int64_t>(at::get_num_threads(), core_quota());
+  pjrt::limit_working_threads(backend.client, std::max(count, fewest));
+}
+
 [[noreturn]] void raise(lower::Raises kind, const std::string& message) {
   TORCH_CHECK_INDEX(kind != lower::Raises::index_error, message);
   TORCH_CHECK_VALUE(kind != lower::Raises::value_error, message);
@@ -30,6 +46,7 @@ pjrt::BufferPtr upload_pack(const trace::Graph& graph, const hlo::NumberPack& pa
 Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<const Program> program,
                PJRT_Device* device)
     : program_(std::move(program)), outputs_(graph.outputs) {
+  obey_thread_count();
   const Interface& interface = program_->interface;
   const Placement* placement = interface.placement.get();
   std::span<PJRT_Device* const> devices(&device, 1);
@@ -63,8 +80,11 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
 
   Ledger& ledger = Ledger::of(device);
   for (const int64_t index : interface.donated) {
-    if (!std::ranges::binary_search(kept, index)) graph.inputs[index]->charge = {};
+    if (std::ranges::binary_search(kept, index)) continue;
+    graph.inputs[index]->charge = {};
+    new_bytes_ -= graph.inputs[index]->layout->bytes;
   }
+  new_bytes_ += program_->executable->scratch_bytes();
   const Charge scratch(ledger, program_->executable->scratch_bytes());
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (placement != nullptr) {
@@ -73,7 +93,12 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
       outputs_[i]->buffer = std::move(results[i]);
     }
     outputs_[i]->state = trace::Cell::State::ready;
+    outputs_[i]->is_running = true;
     charge(*outputs_[i], ledger);
+    new_bytes_ += outputs_[i]->layout->bytes;
+  }
+  for (const CheckSite& site : interface.checks) {
+    if (graph.nodes[site.node]->in_doubt) doubter_ = graph.nodes[site.node]->thread;
   }
   if (!interface.checks.empty()) report_ = std::move(results.back());
   nodes_ = tape.take(graph);
@@ -97,6 +122,7 @@ std::exception_ptr Launch::error_at(const CheckSite& site, const hlo::Ints& repo
 
 std::optional<trace::Unwinding> Launch::conclude() {
   static Metric& time = Metric::named("ExecuteTime");
+  for (trace::Cell* output : outputs_) output->is_running = false;
   time.add_span(start_, ended_.get());
   std::optional<trace::Unwinding> unwinding;
   if (!report_) return unwinding;

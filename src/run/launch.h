@@ -17,6 +17,11 @@ class Launch {
   /// Ready when the program has ended, with the time of that or XLA's error.
   const std::shared_future<Clock::time_point>& ended() const { return ended_; }
 
+  /// The thread that recorded the ops in doubt, if there are any.
+  trace::ThreadId doubter() const { return doubter_; }
+  /// The memory that it has to be given.
+  int64_t new_bytes() const { return new_bytes_; }
+
   // The rest is for after it has ended.
 
   /// Throws XLA's error, if any. Returns what follows from the checks that failed, if any did.
@@ -31,6 +36,8 @@ class Launch {
   trace::Nodes nodes_;
   std::vector<trace::Cell*> outputs_;
   pjrt::BufferPtr report_;
+  trace::ThreadId doubter_ = trace::ThreadId::none;
+  int64_t new_bytes_ = 0;
   Clock::time_point start_ = Clock::now();
   std::shared_future<Clock::time_point> ended_;
 };

@@ -1,16 +1,21 @@
 #include "run/runtime.h"
 
 #include <ranges>
+#include <unordered_set>
 
 #include "run/backend.h"
 #include "run/capture.h"
 #include "run/embedder.h"
+#include "run/foresight.h"
 #include "run/interpreter.h"
 #include "run/memory.h"
 #include "run/narrowing.h"
 #include "run/shards.h"
 #include "run/verify.h"
+#include "trace/function.h"
 #include "trace/kernel.h"
+#include "trace/recording.h"
+#include "trace/risk.h"
 
 namespace lazuli::run {
 
@@ -71,7 +76,13 @@ trace::Signature* Runtime::find_signature(const Lock&, const Hash& key) const {
 }
 
 void Runtime::add_signature(const Lock&, trace::SignaturePtr signature) {
-  if (signatures_.size() >= most_signatures) signatures_.clear();
+  if (signature_weight_ >= most_signatures) {
+    signatures_.clear();
+    signature_weight_ = 0;
+  }
+  ++signature_weight_;
+  for (const trace::FunctionPtr& function : signature->functions)
+    signature_weight_ += function->steps.size();
   const Hash key = signature->hash;
   signatures_.emplace(key, std::move(signature));
 }
@@ -82,64 +93,107 @@ void Runtime::make_room(Lock& lock) {
   if (cause && !thread_mode().full_graph) cut(lock, {*cause});
 }
 
-void Runtime::append(Lock& lock, std::unique_ptr<trace::Node> node) {
+void Runtime::append(Lock& lock, std::unique_ptr<trace::Node> node,
+                     c10::ArrayRef<trace::Slot*> slots) {
   if (Capture* capture = Capture::current()) return capture->add(std::move(node));
+  if (node->in_doubt) {
+    const std::exception_ptr error = foresee(*node);
+    if (error && (node->signature->writes.empty() || !slots.empty())) {
+      trace::withdraw(*node, slots, error);
+      std::rethrow_exception(error);
+    }
+  }
   if (tracing_since_ == Clock::time_point()) tracing_since_ = Clock::now();
   steps_.recorded(*node);
   tape_.append(std::move(node));
-  if (thread_mode().eager || Backend::get().settings.eager) cut(lock, {Cause::eager_mode});
+  if (thread_mode().eager || Backend::get().settings.eager) {
+    cut(lock, {Cause::eager_mode});
+    await_doubts(lock);
+  }
 }
 
-void Runtime::raise(const Lock&, const Cell& failed) {
-  unreported_.erase(std::this_thread::get_id());
-  std::rethrow_exception(failed.error);
-}
+void Runtime::raise(const Lock&, const Cell& failed) { failures_.raise(failed.error); }
 
-void Runtime::raise_unreported(const Lock&) {
-  if (unreported_.empty()) return;
-  if (const auto entry = unreported_.extract(std::this_thread::get_id()))
-    std::rethrow_exception(entry.mapped());
-}
+void Runtime::raise_unreported(const Lock&) { failures_.raise_own(); }
 
 void Runtime::unwind(trace::Unwinding& unwinding) {
   unwinding.sweep(tape_);
-  unreported_.emplace(unwinding.thread(), unwinding.error());
+  failures_.add(unwinding);
 }
 
-void Runtime::interpret_all(trace::Nodes nodes) {
+std::optional<LoopLeft> Runtime::interpret_some(trace::Nodes& nodes, bool on_one_thread) {
+  const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(100);
+  Ledger& ledger = Ledger::of(device_);
+  const trace::PlainDispatch plain;
+  std::optional<OneThread> one_thread;
+  if (on_one_thread) one_thread.emplace();
+  for (std::unique_ptr<trace::Node>& node : nodes) {
+    try {
+      interpret(*node);
+    } catch (const LoopLeft& left) {
+      return left;
+    } catch (...) {
+      trace::Unwinding unwinding(*node, std::current_exception());
+      tape_.put_back(std::exchange(nodes, {}));
+      unwind(unwinding);
+      break;
+    }
+    charge(*node, ledger);
+    node.reset();  // frees what only it needed, as eager PyTorch would by now
+    if (Clock::now() > deadline) break;
+  }
+  return std::nullopt;
+}
+
+// A handler may use the device, or raise, so the nodes wait on the tape. They are not planned anew,
+// or the clock would have a say in the tier.
+trace::Nodes Runtime::heed_signals(Lock& lock, trace::Nodes nodes,
+                                   const std::optional<LoopLeft>& left) {
+  const uint64_t first = nodes.front()->time;
+  std::unordered_set<uint64_t> times;
+  for (const std::unique_ptr<trace::Node>& node : nodes) times.insert(node->time);
+  tape_.put_back(std::move(nodes));
+  try {
+    const Unlocked unlocked(lock);
+    embedder().check_interrupt();
+  } catch (...) {
+    const auto loop = std::ranges::find(tape_.nodes(), first, &trace::Node::time);
+    if (left && left->may_be_endless && loop != tape_.nodes().end())
+      trace::Unwinding(**loop, std::make_exception_ptr(*left)).sweep(tape_);
+    throw;
+  }
+  settle(lock);
+  trace::Graph rest;
+  for (const std::unique_ptr<trace::Node>& node : tape_.nodes()) {
+    if (times.contains(node->time)) rest.nodes.push_back(node.get());
+  }
+  return tape_.take(rest);
+}
+
+void Runtime::interpret_all(Lock& lock, trace::Nodes nodes) {
   static Counter& graphs = Counter::named("InterpretedGraph");
   static Metric& time = Metric::named("InterpretTime");
   graphs.add();
   const Clock::time_point start = Clock::now();
-  Ledger& ledger = Ledger::of(device_);
-  const trace::PlainDispatch plain;
-  std::optional<OneThread> between_programs;
-  if (graphs_since_launch_++ < few_graphs && OneThread::suffices_for(nodes))
-    between_programs.emplace();
-  for (std::unique_ptr<trace::Node>& node : nodes) {
-    try {
-      interpret(*node);
-    } catch (...) {
-      trace::Unwinding unwinding(*node, std::current_exception());
-      tape_.put_back(std::move(nodes));
-      return unwind(unwinding);
-    }
-    charge(*node, ledger);
-    node.reset();  // frees what only it needed, as eager PyTorch would by now
+  const bool on_one_thread = graphs_since_launch_++ < few_graphs && OneThread::suffices_for(nodes);
+  while (!nodes.empty()) {
+    const std::optional<LoopLeft> left = interpret_some(nodes, on_one_thread);
+    std::erase(nodes, nullptr);
+    if (!nodes.empty()) nodes = heed_signals(lock, std::move(nodes), left);
   }
   time.add_span(start);
 }
 
 // Op by op, the interpreter finds the one that cannot have its memory, and spares the rest.
-void Runtime::recover(trace::Nodes nodes, const std::exception_ptr& error) {
-  const std::thread::id thread = nodes.back()->thread;
-  interpret_all(std::move(nodes));
+void Runtime::recover(Lock& lock, trace::Nodes nodes, const std::exception_ptr& error) {
+  const trace::ThreadId thread = nodes.back()->thread;
+  interpret_all(lock, std::move(nodes));
   if (Backend::get().settings.tier == Tier::automatic && Backend::get().shares_host_memory) {
-    if (!unreported_.contains(thread)) {
+    if (!failures_.has_one_for(thread)) {
       TORCH_WARN_ONCE("torch_xla ran a graph op by op, because XLA could not: ", message_of(error));
     }
   } else {
-    unreported_.emplace(thread, error);
+    failures_.add(thread, error);
   }
 }
 
@@ -154,8 +208,9 @@ void Runtime::settle(Lock& lock) {
   in_flight_.reset();
   try {
     if (std::optional<trace::Unwinding> unwinding = launch.conclude()) unwind(*unwinding);
+    safe_bytes_ = std::max(safe_bytes_, launch.new_bytes());
   } catch (const Error&) {
-    recover(launch.retract(), std::current_exception());
+    recover(lock, launch.retract(), std::current_exception());
   }
 }
 
@@ -179,7 +234,7 @@ bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan
       return true;
     }
   } catch (const Error&) {
-    recover(tape_.take(graph), std::current_exception());
+    recover(lock, tape_.take(graph), std::current_exception());
     return true;
   }
   awaited = {plan.key, compilation};
@@ -190,6 +245,15 @@ bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan
   }
   observer_.compiled(Clock::now() - start);
   return false;
+}
+
+trace::Roots Runtime::roots_of(Cause cause) const {
+  if (cause == Cause::too_much_pending) return {};
+  if (cause != Cause::exit) return {trace::this_thread()};
+  // The other replicas may have gone, so nothing is run that would wait for them.
+  const auto collective = std::ranges::find_if(
+      tape_.nodes(), [](const auto& node) { return is_collective(*node->signature); });
+  return {.doubts_before = collective == tape_.nodes().end() ? trace::tick() : (*collective)->time};
 }
 
 void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) {
@@ -204,30 +268,31 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
   static Metric& tracing = Metric::named("LazyTracing");
   if (tracing_since_ != Clock::time_point()) tracing.add_span(std::exchange(tracing_since_, {}));
   steps_.was_cut(occasion.cause);
-  const std::thread::id thread =
-      occasion.cause == Cause::too_much_pending ? std::thread::id() : std::this_thread::get_id();
+  const trace::Roots roots = roots_of(occasion.cause);
   std::optional<Verification> verification;
   if (Verification::wanted()) {
     settle(lock);
-    verification.emplace(tape_.select(thread, wanted));
+    verification.emplace(tape_.select(roots, wanted));
   }
   std::pair<Hash, Compilation> awaited;
   while (!tape_.nodes().empty()) {
     settle(lock);
     raise_unreported(lock);
-    trace::Graph graph = tape_.select(thread, wanted);
+    trace::Graph graph = tape_.select(roots, wanted);
     if (graph.nodes.empty()) break;
+    const size_t selected = graph.nodes.size();
+    if (std::optional<trace::Graph> part = tape_.up_to_other_threads(graph))
+      graph = std::move(*part);
     const size_t count = thread_mode().full_graph ? graph.nodes.size() : planner_.first_part(graph);
-    const bool is_whole = count == graph.nodes.size();
-    if (!is_whole) graph = tape_.front(std::move(graph), count);
+    if (count < graph.nodes.size()) graph = tape_.front(std::move(graph), count);
     const Plan plan = planner_.plan(graph);
     if (!plan.compile) {
       observer_.running(graph, plan, occasion);
-      interpret_all(tape_.take(graph));
+      interpret_all(lock, tape_.take(graph));
     } else if (!try_launch(lock, graph, plan, occasion, awaited)) {
       continue;
     }
-    if (is_whole) break;
+    if (count == selected) break;
   }
   raise_unreported(lock);
   if (verification) {
@@ -245,11 +310,50 @@ std::optional<Hash> Runtime::sync(bool identify) {
   std::optional<Hash> identity;
   if (identify) {
     settle(lock);
-    const trace::Graph graph = tape_.select(std::this_thread::get_id(), {});
+    const trace::Graph graph = tape_.select({trace::this_thread()}, {});
     if (!graph.nodes.empty()) identity = graph.identity();
   }
   cut(lock, {Cause::sync});
+  await_doubts(lock);
   return identity;
+}
+
+void Runtime::await_doubts(Lock& lock) {
+  static Counter& waits = Counter::named("AwaitedStep");
+  if (!in_flight_ ||
+      (in_flight_->doubter() != trace::this_thread() && in_flight_->new_bytes() <= safe_bytes_)) {
+    return;
+  }
+  waits.add();
+  settle(lock);
+  raise_unreported(lock);
+}
+
+bool Runtime::has_doubts() {
+  const Lock lock = this->lock();
+  const trace::ThreadId thread = trace::this_thread();
+  return (in_flight_ && in_flight_->doubter() == thread) || failures_.has_one_for(thread) ||
+         std::ranges::any_of(tape_.nodes(), [&](const std::unique_ptr<trace::Node>& node) {
+           return node->in_doubt && node->thread == thread;
+         });
+}
+
+void Runtime::resolve_doubts() {
+  if (Capture::current() != nullptr || thread_mode().full_graph) return;
+  Lock lock = this->lock();
+  cut(lock, {Cause::update_in_doubt});
+  await_doubts(lock);
+}
+
+void Runtime::wind_up(bool runs_doubts) {
+  Lock lock = this->lock();
+  settle(lock);
+  if (runs_doubts && std::ranges::any_of(tape_.nodes(), &trace::Node::in_doubt)) {
+    thread_mode() = {};
+    cut(lock, {Cause::exit});
+    settle(lock);
+  }
+  failures_.raise_any();
 }
 
 void Runtime::wait() {
@@ -284,7 +388,7 @@ HostContents Runtime::read(trace::Slot& slot, const Occasion& occasion) {
 
 bool Runtime::may_need_value(const trace::Slot& slot) {
   const Lock lock = this->lock();
-  return slot.cell->has_value() && (in_flight_ || !tape_.nodes().empty() || !unreported_.empty());
+  return slot.cell->has_value() && (in_flight_ || !tape_.nodes().empty() || !failures_.empty());
 }
 
 void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage contents) {
@@ -299,6 +403,7 @@ void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage co
   if (backend.is_partitioned) {
     if (cell->layout->sharding) on_all_devices(*cell);  // the others may yet be marked
   } else if (narrows_floats() || !backend.shares_host_memory) {
+    keep_for_foresight(*cell);
     on_device(*cell, device_);
   }
   charge(*cell, Ledger::of(device_));
@@ -311,7 +416,7 @@ trace::CellPtr Runtime::latest_result() {
   if (Capture::current() != nullptr) return nullptr;
   const Lock lock = this->lock();
   for (const std::unique_ptr<trace::Node>& node : std::views::reverse(tape_.nodes())) {
-    if (node->thread != std::this_thread::get_id()) continue;
+    if (node->thread != trace::this_thread()) continue;
     for (const trace::CellPtr& result : node->results) {
       if (result) return result;
     }
@@ -337,7 +442,7 @@ void Runtime::inspect(const std::vector<trace::Slot*>& slots,
     if (slot->cell->state == Cell::State::failed) raise(lock, *slot->cell);
     cells.push_back(slot->cell.get());
   }
-  look(cells.empty() ? tape_.select(std::this_thread::get_id(), {}) : tape_.ancestors(cells));
+  look(cells.empty() ? tape_.select({trace::this_thread()}, {}) : tape_.ancestors(cells));
 }
 
 }  // namespace lazuli::run

@@ -3,6 +3,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "run/failures.h"
+#include "run/interruption.h"
 #include "run/launch.h"
 #include "run/observer.h"
 #include "run/steps.h"
@@ -44,12 +46,23 @@ class Runtime {
   /// Raises the calling thread's failure, if a cut has found one. Another thread's cut may have,
   /// and has undone only what was recorded by then, so nothing more may be recorded first.
   void raise_unreported(const Lock&);
-  void append(Lock& lock, std::unique_ptr<trace::Node> node);
+  /// Raises instead if the node is certain to fail. If it writes, that takes the `slots` it was
+  /// made for, which get their values back.
+  void append(Lock& lock, std::unique_ptr<trace::Node> node,
+              c10::ArrayRef<trace::Slot*> slots = {});
   /// Throws the error of a failed cell.
   [[noreturn]] void raise(const Lock&, const trace::Cell& failed);
 
-  /// Runs what the calling thread has pending. Returns the graph's identity if `identify`.
+  /// Runs what the calling thread has pending, and waits if that may fail, so that an error is
+  /// raised in its own step. Returns the graph's identity if `identify`.
   std::optional<Hash> sync(bool identify = false);
+  /// Whether an op that the calling thread has recorded may yet turn out to fail.
+  bool has_doubts();
+  /// Runs what the calling thread has pending and waits, unless the graph must not be cut.
+  void resolve_doubts();
+  /// At exit: waits, runs the pending ops that may fail if `runs_doubts`, and raises a failure of
+  /// any thread that nobody has heard of. There may be more of those.
+  void wind_up(bool runs_doubts);
   /// Waits for the program in flight, and raises what it reports.
   void wait();
   /// Runs what the storage's value needs, and waits. The cell is ready or blank.
@@ -75,8 +88,14 @@ class Runtime {
   /// Returns false if it had to wait for the compiler, so that the graph is stale.
   bool try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan, const Occasion& occasion,
                   std::pair<Hash, Compilation>& awaited);
-  void interpret_all(trace::Nodes nodes);
-  void recover(trace::Nodes nodes, const std::exception_ptr& error);
+  trace::Roots roots_of(Cause cause) const;
+  void await_doubts(Lock& lock);
+  void interpret_all(Lock& lock, trace::Nodes nodes);
+  /// Stops early if it is time to look for signals, and says so if it has left a loop for one.
+  std::optional<LoopLeft> interpret_some(trace::Nodes& nodes, bool on_one_thread);
+  /// Lets Python handle signals, and returns those of the nodes that are then still to run.
+  trace::Nodes heed_signals(Lock& lock, trace::Nodes nodes, const std::optional<LoopLeft>& left);
+  void recover(Lock& lock, trace::Nodes nodes, const std::exception_ptr& error);
   void settle(Lock& lock);
   void unwind(trace::Unwinding& unwinding);
 
@@ -85,6 +104,7 @@ class Runtime {
   PJRT_Device* device_;
   std::mutex mutex_;
   std::unordered_map<Hash, trace::SignaturePtr, Hash::Bucket> signatures_;
+  size_t signature_weight_ = 0;
   trace::Tape tape_;
   Clock::time_point tracing_since_;
   StepFinder steps_;
@@ -93,7 +113,9 @@ class Runtime {
   std::optional<Launch> in_flight_;
   static constexpr int64_t few_graphs = 4;
   int64_t graphs_since_launch_ = few_graphs;
-  std::unordered_map<std::thread::id, std::exception_ptr> unreported_;
+  /// A program that asks for more may be refused. None has asked for more and succeeded.
+  int64_t safe_bytes_ = 64 << 20;
+  Failures failures_;
 };
 
 }  // namespace lazuli::run

@@ -78,7 +78,7 @@ std::optional<Cause> StepFinder::cut_due(const trace::Tape& tape) {
     return std::nullopt;
   }
   if (at_boundary_) return Cause::step_found;
-  if (pending >= most_pending_nodes || pending_bytes_ >= most_pending_bytes)
+  if (pending >= most_pending_nodes || pending_bytes_ >= most_pending_bytes_)
     return Cause::too_much_pending;
   if (step_.empty() && pending >= next_look_) look_for_period(tape.nodes());
   return std::nullopt;
@@ -100,6 +100,7 @@ void StepFinder::was_cut(Cause cause) {
     marks_steps_ = true;
     step_.clear();
   }
+  if (cause == Cause::update_in_doubt) step_.clear();
   at_boundary_ = false;
   next_look_ = marks_steps_ ? first_look_when_marked : first_look;
   pending_bytes_ = 0;

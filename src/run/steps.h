@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/machine.h"
 #include "run/cause.h"
 #include "trace/tape.h"
 
@@ -12,7 +13,6 @@ namespace lazuli::run {
 class StepFinder {
  public:
   static constexpr size_t most_pending_nodes = 1 << 17;
-  static constexpr int64_t most_pending_bytes = int64_t{1} << 30;
 
   /// Asked before each node is recorded.
   std::optional<Cause> cut_due(const trace::Tape& tape);
@@ -34,6 +34,7 @@ class StepFinder {
   bool marks_steps_ = false;
   size_t next_look_ = first_look;
   int64_t pending_bytes_ = 0;
+  int64_t most_pending_bytes_ = std::min(int64_t{1} << 30, usable_memory() / 8);
 };
 
 }  // namespace lazuli::run

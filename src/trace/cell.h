@@ -10,7 +10,14 @@
 
 namespace lazuli::trace {
 
+struct Node;
 struct Shards;
+
+/// No element of an array of integers lies outside these, if it is read as `dtype`.
+struct Extremes {
+  int64_t low = 0, high = 0;
+  c10::ScalarType dtype = c10::ScalarType::Undefined;  // while they are not known
+};
 
 /// One value of one storage. A write gives the storage a new cell. Apart from its reference count,
 /// a cell is guarded by its device's lock.
@@ -29,16 +36,27 @@ struct Cell : c10::intrusive_ptr_target {
   /// nothing.
   bool has_value() const { return state == State::pending || state == State::ready; }
 
+  void forget_foresight() {
+    foreseen = {};
+    extremes = {};
+  }
+
   LayoutPtr layout;
   uint64_t born;  // when the storage got its first value, on the clock of `tick`
   State state;
   bool one_memory = false;  // `host` and `buffer` are the same memory
   bool shared = false;      // another cell has this memory too, so nobody may overwrite it
+  bool is_running = false;  // the program that fills it has yet to be found to have succeeded
   c10::Storage host;
   pjrt::BufferPtr buffer;
   std::shared_ptr<const Shards> shards;  // in place of `buffer`, under SPMD
   Charge charge;                         // for its memory, until a newer cell takes that over
   std::exception_ptr error;
+  const Node* producer = nullptr;  // valid only while it is pending
+
+  // What the host knows of the value without waiting for the device; see run/foresight.h.
+  c10::Storage foreseen;
+  Extremes extremes;
 
   // Notes of the walk over the tape with the number `walk`.
   uint64_t walk = 0;

@@ -3,21 +3,16 @@
 #include <algorithm>
 #include <mutex>
 #include <ranges>
-#include <unordered_map>
 
+#include "base/directory.h"
 #include "trace/op.h"
 #include "trace/recording.h"
 
 namespace lazuli::trace {
 namespace {
 
-struct Library {
-  std::mutex mutex;
-  std::unordered_map<int64_t, FunctionPtr> functions;
-};
-
-Library& library() {
-  static Library& shared = *new Library;
+Directory<FunctionPtr>& library() {
+  static auto& shared = *new Directory<FunctionPtr>;
   return shared;
 }
 
@@ -82,24 +77,36 @@ bool Function::may_fail() const {
   return std::ranges::any_of(steps, [](const Step& step) { return step.signature->may_fail; });
 }
 
-int64_t publish(const FunctionPtr& function) {
-  const auto id = static_cast<int64_t>(function->hash.low() >> 1);
-  const std::lock_guard lock(library().mutex);
-  library().functions.try_emplace(id, function);
-  return id;
+int64_t id_of(const Function& function) { return static_cast<int64_t>(function.hash.low() >> 1); }
+
+// Callers of `published` count on there being one function to a number: the one that they hold.
+FunctionPtr publish(const FunctionPtr& function) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (FunctionPtr known = library().find(id_of(*function))) return known;
+  library().add(id_of(*function), function);
+  return function;
 }
 
 const Function& published(int64_t id) {
-  const std::lock_guard lock(library().mutex);
-  const auto found = library().functions.find(id);
-  TORCH_CHECK(found != library().functions.end(), "This process has captured no function ", id,
-              ".");
-  return *found->second;
+  const FunctionPtr function = library().find(id);
+  TORCH_CHECK(function, "This process has captured no function ", id, ".");
+  return *function;
 }
 
 bool calls_function(const Signature& signature) {
   const std::string_view name = signature.op->name;
   return name == "lazuli::scan" || name == "lazuli::while_loop" || name == "lazuli::cond";
+}
+
+std::vector<FunctionPtr> called_by(const Signature& signature) {
+  std::vector<FunctionPtr> functions;
+  if (!calls_function(signature)) return functions;
+  for (const char* name : {"test", "body", "if_true", "if_false"}) {
+    if (const std::optional<int> place = signature.op->handle.schema().argumentIndexWithName(name))
+      functions.push_back(library().find(signature.arguments[*place].toInt()));
+  }
+  return functions;
 }
 
 Unrolling::Unrolling(const Function& function, c10::ArrayRef<Slot*> parameters,

@@ -39,11 +39,14 @@ struct Function {
 
 using FunctionPtr = std::shared_ptr<const Function>;
 
-/// A number by which an op can name the function, the same in every process.
-int64_t publish(const FunctionPtr& function);
+/// The number by which an op can name the function, the same in every process.
+int64_t id_of(const Function& function);
+/// The function, or an equal one. Its number stays valid for as long as the result is held.
+FunctionPtr publish(const FunctionPtr& function);
 const Function& published(int64_t id);
 /// Whether it is such an op: a loop or a branch.
 bool calls_function(const Signature& signature);
+std::vector<FunctionPtr> called_by(const Signature& signature);
 
 /// One use of a function, which makes its nodes one by one, just as recording its calls would.
 class Unrolling {

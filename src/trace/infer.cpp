@@ -6,9 +6,11 @@
 #include "hlo/builder.h"
 #include "lower/rules.h"
 #include "trace/apply.h"
+#include "trace/function.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
 #include "trace/open_sizes.h"
+#include "trace/risk.h"
 
 namespace lazuli::trace {
 namespace {
@@ -82,6 +84,7 @@ void infer_from_lowering(Signature& signature, bool can_call_host) {
   }
   signature.preconditions = std::move(context.preconditions);
   signature.may_fail = !context.checks.empty();
+  note_checks(signature, context.checks, operands);
 }
 
 void forget_results(Signature& signature) {
@@ -184,6 +187,18 @@ void summarise(Signature& signature) {
   }
 }
 
+/// A lowering that leaves the call to the CPU kernel only for speed still knows what it checks.
+void note_risk_on_host(Signature& signature) {
+  Signature lowered = signature;
+  forget_results(lowered);
+  if (try_lowering(lowered, false) && lowered.preconditions.empty()) {
+    signature.risk = lowered.risk;
+    signature.demands = lowered.demands;
+  } else {
+    signature.risk = is_collective(signature) ? Signature::Risk::none : Signature::Risk::running_it;
+  }
+}
+
 Signature::Route choose_route(Signature& signature, const FirstCall& call) {
   const Op& op = *signature.op;
   if (try_lowering(signature, call.can_call_host)) {
@@ -200,6 +215,9 @@ Signature::Route choose_route(Signature& signature, const FirstCall& call) {
 
 void infer(Signature& signature, const FirstCall& call) {
   signature.route = choose_route(signature, call);
+  if (signature.route == Signature::Route::host_call) note_risk_on_host(signature);
+  if (signature.route == Signature::Route::lowered) signature.functions = called_by(signature);
+  signature.positions = positions_of(signature);
   summarise(signature);
 }
 

@@ -3,12 +3,16 @@
 #include <c10/util/SmallVector.h>
 
 #include <memory>
-#include <thread>
 
 #include "trace/cell.h"
 #include "trace/signature.h"
 
 namespace lazuli::trace {
+
+/// Unlike the system's, it is never given to another thread.
+enum class ThreadId : uint64_t { none };
+
+ThreadId this_thread();
 
 /// One recorded call.
 struct Node {
@@ -19,7 +23,8 @@ struct Node {
   c10::SmallVector<int64_t, 3> offsets;  // of the operands
   c10::SmallVector<Literal, 2> numbers;
   uint64_t time = 0;
-  std::thread::id thread;
+  ThreadId thread{};
+  bool in_doubt = false;                  // it may fail on its values, for all that the host knows
   const std::string* location = nullptr;  // the user's line, if locations are kept
 
   /// The result of the signature's `i`th write.

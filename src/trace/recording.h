@@ -10,5 +10,7 @@ const Cell* failed_input(const Signature& signature, c10::ArrayRef<Slot*> slots)
 
 /// Gives the storages that are written their new cells. The caller adds offsets and numbers.
 std::unique_ptr<Node> make_node(SignaturePtr signature, c10::ArrayRef<Slot*> slots);
+/// Gives them their values back, for a node that is not going to be recorded after all.
+void withdraw(const Node& node, c10::ArrayRef<Slot*> slots, const std::exception_ptr& error);
 
 }  // namespace lazuli::trace

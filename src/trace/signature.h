@@ -10,6 +10,7 @@
 
 namespace lazuli::trace {
 
+struct Function;
 struct Op;
 struct OpenSizes;
 
@@ -58,6 +59,14 @@ struct Signature : c10::intrusive_ptr_target {
     LayoutPtr layout;
   };
 
+  /// What it takes to know that a call will not fail on its values.
+  enum class Risk : uint8_t { none, demands_met, running_it };
+
+  struct Demand {
+    int32_t operand = 0;
+    lower::Allowed allowed;
+  };
+
   const Op* op = nullptr;
   Hash hash;
   c10::ScalarType default_dtype{};
@@ -77,6 +86,10 @@ struct Signature : c10::intrusive_ptr_target {
   std::vector<lower::Precondition> preconditions;
   bool may_fail = false;    // depending on values
   int64_t bytes_moved = 0;  // by reading each operand and writing each result once
+  Risk risk = Risk::none;
+  std::vector<Demand> demands;
+  int64_t positions = 0;  // if not 0, the last result holds positions among so many, like argmax's
+  std::vector<std::shared_ptr<const Function>> functions;  // that it calls, so that they live on
 };
 
 using SignaturePtr = c10::intrusive_ptr<Signature>;

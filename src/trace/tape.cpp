@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <ranges>
+#include <unordered_set>
 
 #include "trace/op.h"
 
@@ -71,16 +72,20 @@ Hash Graph::outline() const {
 }
 
 template <class IsRoot>
-Graph Tape::collect(std::span<Cell* const> wanted, IsRoot is_root) {
+Graph Tape::collect(std::span<Cell* const> wanted, IsRoot is_root, bool in_order) {
   const uint64_t needed = ++walk_;
   for (Cell* cell : wanted) cell->walk = needed;
   const auto is_needed = [&](const CellPtr& cell) { return cell && cell->walk == needed; };
   Graph graph;
   graph.nodes.reserve(nodes_.size());
+  std::unordered_set<ThreadId> threads;  // that have a later node in the graph
+  ThreadId latest = ThreadId::none;      // one of those, to save looking
   for (std::unique_ptr<Node>& node : std::views::reverse(nodes_)) {
     if (is_dead(*node)) {
       node.reset();
-    } else if (is_root(*node) || std::ranges::any_of(node->results, is_needed)) {
+    } else if (node->thread == latest || is_root(*node) || threads.contains(node->thread) ||
+               std::ranges::any_of(node->results, is_needed)) {
+      if (in_order && node->thread != latest) threads.insert(latest = node->thread);
       for (const CellPtr& input : node->inputs) input->walk = needed;
       graph.nodes.push_back(node.get());
     }
@@ -91,24 +96,52 @@ Graph Tape::collect(std::span<Cell* const> wanted, IsRoot is_root) {
   return graph;
 }
 
-Graph Tape::select(std::thread::id thread, std::span<Cell* const> wanted) {
-  Graph graph = collect(wanted, [&](const Node& node) {
-    return node.thread == thread || thread == std::thread::id();
-  });
+Graph Tape::select(const Roots& roots, std::span<Cell* const> wanted) {
+  const auto is_root = [&](const Node& node) {
+    if (roots.doubts_before != 0) return node.in_doubt && node.time < roots.doubts_before;
+    return node.thread == roots.thread || roots.thread == ThreadId::none;
+  };
+  Graph graph = collect(wanted, is_root, true);
+  find_outputs(graph);
+  return graph;
+}
+
+Graph Tape::graph_of(std::vector<Node*> nodes) {
+  Graph graph{.nodes = std::move(nodes)};
+  number_values(graph, ++walk_);
   find_outputs(graph);
   return graph;
 }
 
 Graph Tape::front(Graph graph, size_t count) {
-  Graph part{.nodes = std::move(graph.nodes)};
-  part.nodes.resize(count);
-  number_values(part, ++walk_);
-  find_outputs(part);
-  return part;
+  graph.nodes.resize(count);
+  return graph_of(std::move(graph.nodes));
+}
+
+std::optional<Graph> Tape::up_to_other_threads(const Graph& graph) {
+  const auto risky = std::ranges::find_if(graph.nodes, [](const Node* node) {
+    return node->signature->may_fail || !node->signature->functions.empty();  // Ctrl-C ends loops
+  });
+  const auto is_own = [&](const Node* node) { return node->thread == (*risky)->thread; };
+  if (std::all_of(risky, graph.nodes.end(), is_own)) return std::nullopt;
+  const uint64_t left_out = ++walk_;
+  const auto is_left_out = [&](const CellPtr& cell) { return cell->walk == left_out; };
+  std::vector<Node*> part(graph.nodes.begin(), risky);
+  for (Node* node : std::span(risky, graph.nodes.end())) {
+    if (is_own(node)) {
+      if (std::ranges::any_of(node->inputs, is_left_out)) break;
+      part.push_back(node);
+      continue;
+    }
+    for (const CellPtr& result : node->results) {
+      if (result) result->walk = left_out;
+    }
+  }
+  return graph_of(std::move(part));
 }
 
 Graph Tape::ancestors(std::span<Cell* const> wanted) {
-  Graph graph = collect(wanted, [](const Node&) { return false; });
+  Graph graph = collect(wanted, [](const Node&) { return false; }, false);
   for (Cell* cell : wanted) {
     if (cell->walk != walk_) {
       cell->walk = walk_;

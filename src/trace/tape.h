@@ -22,6 +22,12 @@ struct Graph {
   Hash outline() const;
 };
 
+/// The nodes that a cut is for. By default, all.
+struct Roots {
+  ThreadId thread = ThreadId::none;  // only this one's
+  uint64_t doubts_before = 0;        // if not 0: only those in doubt, up to this time
+};
+
 /// The calls that have been recorded on one device and have not run, oldest first. Only the tape
 /// owns nodes, so neither walking nor freeing a long chain recurses.
 class Tape {
@@ -29,14 +35,17 @@ class Tape {
   void append(std::unique_ptr<Node> node) { nodes_.push_back(std::move(node)); }
   const Nodes& nodes() const { return nodes_; }
 
-  /// What a cut runs: the nodes of `thread` (of all, for the default id), and whatever they and
-  /// `wanted` need. Nodes whose results nobody can see any more are dropped on the way.
-  Graph select(std::thread::id thread, std::span<Cell* const> wanted);
+  /// What a cut runs: the `roots`, and whatever they and `wanted` need. Each thread's nodes run in
+  /// their order. Nodes whose results nobody can see any more are dropped on the way.
+  Graph select(const Roots& roots, std::span<Cell* const> wanted);
   /// Only what `wanted` needs, with those cells as the outputs.
   Graph ancestors(std::span<Cell* const> wanted);
 
   /// The first `count` nodes of a selected graph, which is then no longer valid.
   Graph front(Graph graph, size_t count);
+  /// The part of a selected graph that can run first, if a failure is to hold back the writes of
+  /// its own thread only. Null if that is all of it; otherwise the graph is no longer valid.
+  std::optional<Graph> up_to_other_threads(const Graph& graph);
 
   /// Removes the graph's nodes.
   Nodes take(const Graph& graph);
@@ -46,7 +55,8 @@ class Tape {
 
  private:
   template <class IsRoot>
-  Graph collect(std::span<Cell* const> wanted, IsRoot is_root);
+  Graph collect(std::span<Cell* const> wanted, IsRoot is_root, bool in_order);
+  Graph graph_of(std::vector<Node*> nodes);
 
   Nodes nodes_;
   uint64_t walk_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "trace/dump.h"
+#include "trace/risk.h"
 
 namespace lazuli::trace {
 namespace {
@@ -14,6 +15,7 @@ void fail(const CellPtr& cell, const std::exception_ptr& error) {
   cell->host = {};
   cell->buffer = nullptr;
   cell->shards = nullptr;
+  cell->forget_foresight();
 }
 
 void take_value(Cell& cell, Cell& old) {
@@ -24,6 +26,19 @@ void take_value(Cell& cell, Cell& old) {
   cell.shards = old.shards;
   cell.one_memory = old.one_memory;
   cell.error = old.error;
+}
+
+/// A node that gives `cell` the value that `old` is going to get.
+std::unique_ptr<Node> producing_again(const Cell& old, const CellPtr& cell) {
+  auto node = std::make_unique<Node>(*old.producer);
+  for (CellPtr& result : node->results) {
+    if (!result) continue;
+    result = result.get() == &old
+                 ? cell
+                 : c10::make_intrusive<Cell>(result->layout, Cell::State::pending, result->born);
+    result->producer = node.get();
+  }
+  return node;
 }
 
 bool is_replaced(const Signature& signature, int64_t input) {
@@ -60,7 +75,9 @@ void Unwinding::add(const Node& failed, const std::exception_ptr& error) {
 std::exception_ptr Unwinding::error_of(const Node& node) const {
   for (int64_t i = 0; i < std::ssize(node.inputs); ++i) {
     const Cell& input = *node.inputs[i];
-    const bool is_spoilt = input.state == Cell::State::failed || undone_.contains(&input);
+    // To other threads, a write that is undone has never been made.
+    const bool is_spoilt =
+        input.state == Cell::State::failed || (node.thread == thread_ && undone_.contains(&input));
     if (is_spoilt && !is_replaced(*node.signature, i))
       return input.error ? input.error : first_error_;
   }
@@ -86,6 +103,7 @@ void Unwinding::sweep_computed(const Nodes& nodes) {
         born_later.insert(cell.get());
         if (error) fail(cell, error);
       } else if (existed(*cell)) {
+        cell->forget_foresight();
         undone_.insert(cell.get());
       } else {
         fail(cell, first_error_);
@@ -94,13 +112,25 @@ void Unwinding::sweep_computed(const Nodes& nodes) {
   }
 }
 
+void Unwinding::undo_write(const Node& node, size_t write) {
+  Cell& old = *node.inputs[node.signature->writes[write].input];
+  const CellPtr& cell = node.written(write);
+  if (old.state == Cell::State::pending) {  // another thread's write, which has to stay
+    staying_.push_back(producing_again(old, cell));
+  } else {
+    take_value(*cell, old);
+  }
+  cell->forget_foresight();
+  undone_.insert(cell.get());
+}
+
 bool Unwinding::settle_pending(const Node& node) {
   const Signature& signature = *node.signature;
   const bool is_later = node.thread == thread_ && node.time >= time_;
   const auto is_undone = [&](const Signature::Write& write) {
     const Cell& old = *node.inputs[write.input];
-    return is_later && existed(old) &&
-           (old.state == Cell::State::ready || old.state == Cell::State::failed);
+    return is_later && existed(old) && old.state != Cell::State::blank &&
+           (old.state != Cell::State::pending || !is_collective(*old.producer->signature));
   };
   std::exception_ptr error = error_of(node);
   // The CPU would not have reached this op, so it must not raise a second error later on.
@@ -110,8 +140,7 @@ bool Unwinding::settle_pending(const Node& node) {
   for (size_t i = 0; i < signature.results.size(); ++i) fail(node.results[i], error);
   for (size_t i = 0; i < signature.writes.size(); ++i) {
     if (is_undone(signature.writes[i])) {
-      take_value(*node.written(i), *node.inputs[signature.writes[i].input]);
-      undone_.insert(node.written(i).get());
+      undo_write(node, i);
     } else {
       fail(node.written(i), error);
     }
@@ -123,9 +152,16 @@ void Unwinding::sweep(Tape& tape) {
   Nodes nodes = tape.take_all();
   Nodes settled;  // kept to the end, as `undone_` knows cells by their addresses
   for (std::unique_ptr<Node>& node : nodes) {
-    if (settle_pending(*node)) settled.push_back(std::move(node));
+    if (settle_pending(*node)) {
+      settled.push_back(std::move(node));
+      continue;
+    }
+    for (const CellPtr& result : node->results) {
+      if (result) result->forget_foresight();  // which may rest on a write that is undone
+    }
+    staying_.push_back(std::move(node));
   }
-  tape.put_back(std::move(nodes));
+  tape.put_back(std::exchange(staying_, {}));
 }
 
 }  // namespace lazuli::trace

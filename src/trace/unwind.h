@@ -18,8 +18,10 @@ class Unwinding {
   void add(const Node& failed, const std::exception_ptr& error);
 
   /// The thread that recorded the first failed op, and is to hear of it.
-  std::thread::id thread() const { return thread_; }
+  ThreadId thread() const { return thread_; }
   const std::exception_ptr& error() const { return first_error_; }
+  uint64_t time() const { return time_; }
+  bool has_undone_writes() const { return !undone_.empty(); }
 
   /// For the nodes of a program that has run, and has held back those writes itself.
   void sweep_computed(const Nodes& nodes);
@@ -31,12 +33,14 @@ class Unwinding {
   bool existed(const Cell& cell) const { return cell.born < time_; }
   /// Returns whether the node is done with.
   bool settle_pending(const Node& node);
+  void undo_write(const Node& node, size_t write);
 
   uint64_t time_;
-  std::thread::id thread_;
+  ThreadId thread_;
   std::exception_ptr first_error_;
   std::unordered_map<const Node*, std::exception_ptr> errors_;
   std::unordered_set<const Cell*> undone_;
+  Nodes staying_;  // on the tape, during a sweep
 };
 
 }  // namespace lazuli::trace

@@ -65,6 +65,7 @@ class Machine:
     def __init__(self, device):
         self.device, self.statement = device, None
         self.seen, self.unread, self.weight = [], [], None
+        self.hides_integers = False
         self.names = {word: getattr(self, word) for word in self.WORDS} | _DTYPES
         self.names |= {"torch": torch, "F": F, "copy": copy, "host": host, "device": device}
         self.names |= {"bounded_shapes": torch_xla.bounded_shapes, "eager": eager_mode_context}
@@ -76,7 +77,9 @@ class Machine:
         return host(shape, dtype, seed).to(self.device)
 
     def ints(self, values):
-        return torch.tensor(values, dtype=torch.int64).to(self.device)
+        given = torch.tensor(values, dtype=torch.int64).to(self.device)
+        # The host does not look ahead through a sum of floats, so an error then comes late.
+        return given.double()[..., None].sum(-1).long() if self.hides_integers else given
 
     def read(self, value):
         if isinstance(value, torch.Tensor):
@@ -126,9 +129,11 @@ class Machine:
     @contextlib.contextmanager
     def recovery(self):
         """Around an op that fails on its values, and whatever is recorded before that shows."""
+        self.hides_integers = len(self.statement) % 4 != 0
         try:
             yield
         finally:
+            self.hides_integers = False
             self.sync(wait=True)
 
     def run(self, statement):
