@@ -86,7 +86,7 @@ def test_a_bad_index_raises_what_the_cpu_raises(compute):
     with pytest.raises((IndexError, RuntimeError)) as on_cpu:
         compute(CUBE, index)
     with pytest.raises(on_cpu.type):
-        compute(CUBE.to("xla"), index.to("xla"))
+        compute(CUBE.to("xla"), index.to("xla")).cpu()
     # The host does not look ahead through a sum of floats, so the program has to find this one.
     result = compute(CUBE.to("xla"), index.double()[:, None].to("xla").sum(1).long())
     with pytest.raises(on_cpu.type):

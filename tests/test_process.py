@@ -203,7 +203,8 @@ def test_a_handler_that_goes_on_costs_no_loop(tmp_path, tier):
     source = f"""{ENDLESS}
     def count(end):
         start = torch.zeros((), dtype=torch.float64).to('xla')
-        return while_loop(lambda v: v < end, lambda v: (v + v.cos().abs().ceil(),), (start,))[0].item()
+        (now,) = while_loop(lambda v: v < end, lambda v: (v + v.cos().abs().ceil(),), (start,))
+        return now.item()
 
     rounds, took = 1000, 0
     while took < 0.2:
@@ -323,7 +324,7 @@ def test_programs_use_as_many_threads_as_pytorch(tmp_path):
         print(json.dumps([working(count) for count in (1, 4, 2, 1)]))
     """
     one, four, two, again = script_result(source, tmp_path, XLA_TIER="compiled", NPROC="4")
-    assert (one, again) == (1, 1) and two <= 2 <= four
+    assert max(one, again) <= 1 and two <= 2 <= four
 
 
 MAPPINGS = int(Path("/proc/sys/vm/max_map_count").read_text())

@@ -15,6 +15,7 @@
 #include "run/flags.h"
 #include "run/footprint.h"
 #include "run/partitioner.h"
+#include "run/threads.h"
 
 namespace lazuli::run {
 namespace {
@@ -40,6 +41,7 @@ struct Shelf {
   Hash with_flags(Hash key) const {
     key.add(flags.hash);
     key.add(thread_flags.hash);
+    key.add(static_cast<uint64_t>(is_single_threaded()));
     key.add(static_cast<uint64_t>(hlo::product_precision.load()));
     return key;
   }
@@ -135,6 +137,7 @@ Compilation start_compilation(const Hash& key, Source source) {
   pjrt::Options flags = thread_flags.options;
   flags.insert(shelf().flags.options.begin(), shelf().flags.options.end());
   flags = with_defaults(std::move(flags), source.text);
+  if (is_single_threaded()) add_single_thread_flags(flags);
   std::packaged_task<std::shared_ptr<const Program>()> task(
       [source = std::move(source), flags = std::move(flags),
        busy = std::make_unique<pjrt::Busy>()]() mutable {

@@ -1,14 +1,10 @@
 #include "run/launch.h"
 
-#include <ATen/Parallel.h>
-
-#include "base/machine.h"
-#include "base/settings.h"
-#include "pjrt/pool.h"
 #include "run/backend.h"
 #include "run/host_call.h"
 #include "run/memory.h"
 #include "run/partitioner.h"
+#include "run/threads.h"
 #include "trace/op.h"
 
 namespace lazuli::run {
@@ -22,17 +18,6 @@ pjrt::BufferPtr upload_pack(const trace::Graph& graph, const hlo::NumberPack& pa
   for (int64_t i = 0; i < count; ++i)
     number_in(graph, pack.numbers[i]).store(pack.dtype, &bytes[i * width]);
   return Backend::get().client.upload(device, {bytes.data(), pack.dtype, {&count, 1}});
-}
-
-/// On the CPU, programs use as many threads as PyTorch would.
-void obey_thread_count() {
-  const Backend& backend = Backend::get();
-  static const bool is_fixed = text_setting("PJRT_NPROC").has_value();
-  if (!backend.has_ffi_functions || is_fixed) return;
-  // Devices that wait for each other need a thread each.
-  const int64_t fewest = backend.is_partitioned ? std::ssize(backend.client.devices()) : 1;
-  const int64_t count = std::min<int64_t>(at::get_num_threads(), core_quota());
-  pjrt::limit_working_threads(backend.client, std::max(count, fewest));
 }
 
 [[noreturn]] void raise(lower::Raises kind, const std::string& message) {
