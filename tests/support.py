@@ -14,8 +14,6 @@ import torch_xla
 import torch_xla.debug.metrics as met
 
 ROOT = Path(__file__).parent.parent
-# What a test and the programs that it starts have in common.
-_DEVICE_SETTINGS = ("XLA_CPU_AS_ACCELERATOR", "XLA_FLAGS")
 ON_ACCELERATOR = torch_xla.runtime.device_type() != "CPU" or torch_xla._XLAC._flag_setting(
     "XLA_CPU_AS_ACCELERATOR", False
 )
@@ -57,7 +55,7 @@ def run_script(source, folder, *, succeeds=True, **variables):
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("XLA_") or name in _DEVICE_SETTINGS
+        if not name.startswith("XLA_") or name == "XLA_CPU_AS_ACCELERATOR"
     }
     search = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     environment = {**inherited, "XDG_CACHE_HOME": str(folder), "PYTHONPATH": search, **variables}

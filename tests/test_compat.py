@@ -12,7 +12,7 @@ import torch.distributed.checkpoint
 import torch.utils.checkpoint
 
 from tests.support import ROOT, script_result
-from torch_xla import _XLAC
+from torch_xla import _XLAC, _shards
 from torch_xla._compat import binary, supported, wrapping
 from torch_xla.distributed.fsdp import XlaFullyShardedDataParallel
 
@@ -20,6 +20,18 @@ VERSION = supported.minor_version(torch.__version__)
 
 # The parameters that each wrapper counts on. None is for a function in C, which shows none.
 SIGNATURES = {
+    "MultiheadAttention.forward": "self query key value key_padding_mask need_weights attn_mask "
+    "average_attn_weights is_causal",
+    "TransformerEncoder.forward": "self src mask src_key_padding_mask is_causal",
+    "TransformerEncoderLayer.forward": "self src src_mask src_key_padding_mask is_causal",
+    "_CheckpointFrame.__init__": "self recompute_fn early_stop unpack_error_cb metadata_fn",
+    "torch.distributed.checkpoint.state_dict_saver._save_state_dict": "state_dict storage_writer "
+    "process_group coordinator_rank no_dist planner use_collectives",
+    "torch.distributed.checkpoint.state_dict_loader._load_state_dict": "state_dict storage_reader "
+    "process_group coordinator_rank no_dist planner",
+    "torch.nn.utils.clip_grad._get_total_norm": "tensors norm_type error_if_nonfinite foreach",
+    "torch.serialization._open_file_like": "name_or_buffer mode",
+    "torch.serialization._open_zipfile_writer": "name_or_buffer",
     "Tensor.__deepcopy__": "self memo",
     "Tensor.__dlpack__": "self stream max_version dl_device copy",
     "Tensor.__dlpack_device__": "self",
@@ -49,7 +61,7 @@ def parameters_of(function):
 
 
 def test_wrapped_functions_have_the_signatures_that_their_wrappers_expect():
-    # Some are wrapped only for FSDP.
+    _shards._adapt_pytorch()  # some are wrapped only for FSDP
     XlaFullyShardedDataParallel(torch.nn.Linear(2, 2).to("xla"))(torch.ones(2, device="xla"))
     assert {name: parameters_of(f) for name, f in wrapping.originals.items()} == SIGNATURES
 

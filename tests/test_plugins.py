@@ -96,7 +96,7 @@ def test_cuda_compiles_with_the_tools_of_its_wheels(monkeypatch, tmp_path):
     monkeypatch.setenv("PJRT_DEVICE", "CUDA")
     monkeypatch.setenv("CUDA_LIBRARY_PATH", "xla_cuda13/xla_cuda_plugin.so")
     pretend_cuda(monkeypatch)
-    assert plugins._choose()[2] == {"xla_gpu_cuda_data_dir": str(tmp_path / "nvidia/cu13")}
+    assert plugins._choose()[2]["xla_gpu_cuda_data_dir"] == str(tmp_path / "nvidia/cu13")
 
 
 def test_a_worker_keeps_one_of_the_visible_gpus(monkeypatch):

@@ -88,8 +88,8 @@ Value dot_in_parts(Value a, Value b, const DotAxes& axes, DType dtype) {
   const Value total = sum(dot(left, right, batched, dtype), {std::ssize(axes.a_batch)});
   const int64_t rest = size % length;
   if (rest == 0) return total;
-  return total +
-         dot(narrow(a, a_axis, size - rest, rest), narrow(b, b_axis, size - rest, rest), axes, dtype);
+  return total + dot(narrow(a, a_axis, size - rest, rest), narrow(b, b_axis, size - rest, rest),
+                     axes, dtype);
 }
 
 std::string roles(const ConvolutionAxes& axes, std::string_view batch, std::string_view feature) {

@@ -102,9 +102,9 @@ class Guard {
     const auto is_argument = [](Value each) {
       return each.instruction().opcode == opcode::argument;
     };
-    const bool may_be_square = &x.instruction() == &y.instruction() ||
-                               (!has_operand(instruction, &Facts::is_constant) &&
-                                !(is_argument(x) && is_argument(y)));
+    const bool may_be_square =
+        &x.instruction() == &y.instruction() ||
+        (!has_operand(instruction, &Facts::is_constant) && !(is_argument(x) && is_argument(y)));
     if (!may_be_square) return {};
     const DType bits = unsigned_type(byte_size(x.dtype()));
     return bitcast(bitcast(x, bits) * bitcast(y, bits), x.dtype());
@@ -112,18 +112,17 @@ class Guard {
 
   /// The origins of its `position`th operand with which XLA or LLVM would merge the instruction.
   Origins merged_with(const Instruction& instruction, size_t position) const {
-    static const std::map<std::string_view, Origins> always{
-        {"add", product},
-        {"subtract", product},
-        {"reduce", product},
-        {"reduce_window", product},
-        {"scatter", product},
-        {"sqrt", product},
-        {"rsqrt", quotient | power},
-        {"log", exponential | power},
-        {"log_plus_one", product},
-        {"power", exponential | power},
-        {"divide", quotient | exponential}};
+    static const std::map<std::string_view, Origins> always{{"add", product},
+                                                            {"subtract", product},
+                                                            {"reduce", product},
+                                                            {"reduce_window", product},
+                                                            {"scatter", product},
+                                                            {"sqrt", product},
+                                                            {"rsqrt", quotient | power},
+                                                            {"log", exponential | power},
+                                                            {"log_plus_one", product},
+                                                            {"power", exponential | power},
+                                                            {"divide", quotient | exponential}};
     if (is_chlo(instruction)) return anything;
     const std::string_view name = name_of(instruction);
     const auto found = always.find(name);

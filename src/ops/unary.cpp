@@ -152,7 +152,7 @@ Tensors frexp(const Tensor& self) {
   const Value half = bits_of(constant(0.5, x.dtype()));
   const Value bits = bits_of(abs(x));
   const Value mantissa = copy_sign(bitcast((bits & mantissa_mask(x)) | half, x.dtype()), x);
-  const Value exponent = 
+  const Value exponent =
       cast((bits - half) >> mantissa_bits(x), DType::s32) - 64 * cast(is_tiny, DType::s32);
   const Value ordinary = is_finite(x) & ne(x, 0);
   return {preserving(cast(select(ordinary, mantissa, x), self.dtype()), self),

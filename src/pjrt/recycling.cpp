@@ -1,10 +1,7 @@
 #include "pjrt/recycling.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <malloc.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <condition_variable>
@@ -12,10 +9,10 @@
 #include <list>
 #include <map>
 #include <mutex>
-#include <span>
-#include <string_view>
 
+#include "base/machine.h"
 #include "pjrt/client.h"
+#include "pjrt/imports.h"
 
 namespace lazuli::pjrt {
 namespace {
@@ -65,6 +62,11 @@ class Spares {
     given_.notify_all();
   }
 
+  void clear() {
+    const std::lock_guard lock(mutex_);
+    shrink_to(0);
+  }
+
  private:
   struct Block {
     void* start;
@@ -90,7 +92,7 @@ class Spares {
   std::list<Block> by_age_;
   BySize by_size_;
   size_t bytes_ = 0;
-  size_t most_bytes_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8;
+  size_t most_bytes_ = usable_memory() / 8;
 };
 
 int allocate(void** block, size_t alignment, size_t size) {
@@ -99,7 +101,11 @@ int allocate(void** block, size_t alignment, size_t size) {
   if (*block != nullptr) return 0;
   // What the interpreter freed in the first steps would otherwise stay resident beside this block.
   if (size >= very_large) malloc_trim(0);
-  const int error = posix_memalign(block, page, size);
+  int error = posix_memalign(block, page, size);
+  if (error != 0) {
+    Spares::get().clear();
+    error = posix_memalign(block, page, size);
+  }
   if (error == 0 && size >= 2 * huge_page) madvise(*block, size, MADV_HUGEPAGE);
   return error;
 }
@@ -111,34 +117,12 @@ void release(void* block) {
   size >= large && !in_forked_child() ? Spares::get().give(block, size) : std::free(block);
 }
 
-// NOLINTBEGIN(performance-no-int-to-ptr): ELF's tables hold addresses as integers
-void redirect_imports(const link_map& library) {
-  std::map<ElfW(Sxword), ElfW(Xword)> table;
-  for (const ElfW(Dyn)* entry = library.l_ld; entry->d_tag != DT_NULL; ++entry) {
-    table[entry->d_tag] = entry->d_un.d_val;
-  }
-  const bool is_read_only = table.contains(DT_BIND_NOW) || (table[DT_FLAGS] & DF_BIND_NOW) != 0 ||
-                            (table[DT_FLAGS_1] & DF_1_NOW) != 0;
-  if (is_read_only || table[DT_PLTREL] != DT_RELA || table[DT_JMPREL] < library.l_addr) return;
-  const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(table[DT_SYMTAB]);
-  const auto* names = reinterpret_cast<const char*>(table[DT_STRTAB]);
-  for (const ElfW(Rela) & entry : std::span(reinterpret_cast<const ElfW(Rela)*>(table[DT_JMPREL]),
-                                            table[DT_PLTRELSZ] / sizeof(ElfW(Rela)))) {
-    const std::string_view name = names + symbols[ELF64_R_SYM(entry.r_info)].st_name;
-    auto& slot = *reinterpret_cast<void**>(library.l_addr + entry.r_offset);
-    if (name == "posix_memalign") slot = reinterpret_cast<void*>(allocate);
-    if (name == "free") slot = reinterpret_cast<void*>(release);
-  }
-}
-// NOLINTEND(performance-no-int-to-ptr)
-
 }  // namespace
 
 void recycle_large_blocks(const std::string& library_path) {
-  void* handle = dlopen(library_path.c_str(), RTLD_NOW | RTLD_NOLOAD);
-  link_map* library = nullptr;
-  if (handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&library)) == 0)
-    redirect_imports(*library);
+  Spares::get();  // it reads files, which has no place inside `free`
+  redirect_import(library_path, "posix_memalign", reinterpret_cast<void*>(allocate));
+  redirect_import(library_path, "free", reinterpret_cast<void*>(release));
 }
 
 }  // namespace lazuli::pjrt

@@ -14,9 +14,9 @@ int set_rounding_without_flushing(int rounding) {
 
 }  // namespace
 
-bool keep_subnormals(const std::string& library_path) {
-  return redirect_import(library_path, "fesetround",
-                         reinterpret_cast<void*>(set_rounding_without_flushing));
+void keep_subnormals(const std::string& library_path) {
+  redirect_import(library_path, "fesetround",
+                  reinterpret_cast<void*>(set_rounding_without_flushing));
 }
 
 }  // namespace lazuli::pjrt

@@ -48,19 +48,20 @@ Hash fingerprint_of(const pjrt::Client& client, const std::string& library_path)
   return hash;
 }
 
-/// An option that cuts the time and the memory of a compilation on the CPU. It is no flag of a
-/// single compilation: XLA reads it from the environment, once, while the client is made.
-/// `xla_cpu_disable_new_fusion_emitters` would save more memory, but the older emitters run a loop
-/// one element at a time if its result takes the place of an operand.
-class QuickCompilation {
+/// `xla_backend_extra_options` is no flag of a single compilation: XLA reads it from the
+/// environment, once, while the client is made. So this takes it out of `flags` and puts it there.
+class ExtraOptions {
  public:
-  QuickCompilation() {
-    constexpr std::string_view ours = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling ";
-    setenv("XLA_FLAGS", text(ours, users_.value_or("")).c_str(), 1);
+  explicit ExtraOptions(pjrt::Options& flags) {
+    const auto ours = flags.extract("xla_backend_extra_options");
+    const bool flags_are_a_file = !users_.value_or("--").starts_with('-');
+    if (!ours || flags_are_a_file) return;
+    const std::string& options = std::get<std::string>(ours.mapped());
+    setenv("XLA_FLAGS", text("--", ours.key(), '=', options, ' ', users_.value_or("")).c_str(), 1);
   }
-  ~QuickCompilation() { users_ ? setenv("XLA_FLAGS", users_->c_str(), 1) : unsetenv("XLA_FLAGS"); }
-  QuickCompilation(const QuickCompilation&) = delete;
-  QuickCompilation& operator=(const QuickCompilation&) = delete;
+  ~ExtraOptions() { users_ ? setenv("XLA_FLAGS", users_->c_str(), 1) : unsetenv("XLA_FLAGS"); }
+  ExtraOptions(const ExtraOptions&) = delete;
+  ExtraOptions& operator=(const ExtraOptions&) = delete;
 
  private:
   std::optional<std::string> users_ = text_setting("XLA_FLAGS");
@@ -98,7 +99,8 @@ Backend::Backend(Settings settings, const PluginChoice& plugin)
       client(plugin.library_path, plugin.options),
       plugin_flags(plugin.flags),
       shares_host_memory(client.platform() == "cpu" && !this->settings.as_accelerator),
-      can_call_host(shares_host_memory && pjrt::install_ffi_functions(client)),
+      has_ffi_functions(shares_host_memory && pjrt::install_ffi_functions(client)),
+      can_call_host(has_ffi_functions),
       can_call_kernels(can_call_host && kernels::available()),
       fingerprint(fingerprint_of(client, plugin.library_path)) {
   if (client.platform() == "cpu") pjrt::recycle_large_blocks(plugin.library_path);
@@ -116,7 +118,7 @@ const Backend& Backend::get() {
   }
   if (const Backend* backend = instance.load(std::memory_order_acquire)) return *backend;
   Settings settings;
-  const PluginChoice plugin = embedder().choose_plugin();
+  PluginChoice plugin = embedder().choose_plugin();
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   if (instance == nullptr) {
@@ -124,9 +126,7 @@ const Backend& Backend::get() {
     const bool is_spmd = flag_setting("XLA_USE_SPMD");
     kernels::available();
     setenv("TF_CPP_MIN_LOG_LEVEL", "3", 0);  // XLA's errors reach us as values; its log is noise
-    std::optional<QuickCompilation> quick;
-    const bool flags_are_a_file = !text_setting("XLA_FLAGS").value_or("--").starts_with('-');
-    if (plugin.options.contains("cpu_device_count") && !flags_are_a_file) quick.emplace();
+    const ExtraOptions until_made(plugin.flags);
     auto* backend = new Backend(std::move(settings), plugin);
     if (is_spmd) take_all_devices(*backend);
     instance = backend;

@@ -71,6 +71,12 @@ class _CpuPlugin(DevicePlugin):
             "cpu_device_count": self.physical_chip_count() if _replicas.place().size == 1 else 1
         }
 
+    def compile_options(self) -> _Options:
+        # It cuts the time and the memory of a compilation. `xla_cpu_disable_new_fusion_emitters`
+        # would save more, but the older emitters run a loop one element at a time if its result
+        # takes the place of an operand.
+        return {"xla_backend_extra_options": "xla_cpu_disable_loop_unrolling"}
+
 
 def _listed(variable: str, count: int) -> list[str]:
     """The devices that `variable` leaves visible, out of `count`."""
@@ -118,10 +124,13 @@ class _CudaPlugin(DevicePlugin):
         self.configure_single_process()
 
     def compile_options(self) -> _Options:
+        # By default a division is approximate, and 49 / 49 need not be 1.
+        flags = {"xla_backend_extra_options": "-nvptx-prec-divf32=2"}
         cuda = self._cuda_version()
         folder = cuda and _cuda.toolkit_folder(cuda)
-        is_given = "xla_gpu_cuda_data_dir" in os.environ.get("XLA_FLAGS", "")
-        return {"xla_gpu_cuda_data_dir": folder} if folder and not is_given else {}
+        if folder and "xla_gpu_cuda_data_dir" not in os.environ.get("XLA_FLAGS", ""):
+            flags["xla_gpu_cuda_data_dir"] = folder
+        return flags
 
     def client_create_options(self) -> _Options:
         return {"preallocate": _XLAC._flag_setting("PJRT_ALLOCATOR_PREALLOCATE", False)}
