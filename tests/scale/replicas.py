@@ -169,7 +169,7 @@ def check_order_holds_when_the_replicas_cut_differently():
 
 def check_a_failed_op_sends_nothing():
     with pytest.raises(IndexError):
-        bad = mine().index_select(0, torch.tensor([99]).to("xla"))
+        bad = mine().index_select(0, torch.tensor([[99.0]]).to("xla").sum(1).long())
         (xm.all_reduce("sum", bad) if rank() == 0 else bad).cpu()
     same(xm.all_reduce("sum", mine()), EVERY.sum(0))
 

@@ -119,7 +119,7 @@ def check_random_numbers_and_host_ops_are_as_on_one_device():
 def check_a_bad_index_spares_the_shards():
     x = marked(draw(0, 8, 4), ("data", "model"))
     with pytest.raises(IndexError):
-        x.add_(x.index_select(0, torch.tensor([8]).to("xla"))).cpu()
+        x.add_(x.index_select(0, torch.tensor([[8.0]]).to("xla").sum(1).long())).cpu()
     same(x, draw(0, 8, 4))
 
 
