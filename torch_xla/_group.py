@@ -66,6 +66,14 @@ def finish_exchanges() -> None:
     _turn.finish()
 
 
+def _finish_at_exit() -> None:
+    try:
+        finish_exchanges()
+    except Exception:
+        _XLAC._fail_at_exit()  # Python prints the error, but would keep the status
+        raise
+
+
 def connect(
     store: dist.Store, rank: int, size: int, timeout: datetime.timedelta
 ) -> dist.ProcessGroupGloo:
@@ -89,8 +97,8 @@ class Group:
         if size > 1:
             self.gloo = connect(store, rank, size, timeout)
             self._registered = compat.register_group(self._name, store, self.gloo)
-            atexit.unregister(finish_exchanges)
-            atexit.register(finish_exchanges)
+            atexit.unregister(_finish_at_exit)
+            atexit.register(_finish_at_exit)
 
     def _call(self, op: Callable[..., object], device: torch.device, *arguments: object) -> object:
         with _turn.lock, torch.no_grad():

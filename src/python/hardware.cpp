@@ -1,5 +1,6 @@
 // What kind of device it is, how much memory it uses, and how many bits it keeps.
 #include "base/ledger.h"
+#include "base/machine.h"
 #include "hlo/precision.h"
 #include "pjrt/description.h"
 #include "python/bindings.h"
@@ -15,7 +16,7 @@ std::tuple<int64_t, int64_t, int64_t> memory_use(size_t index) {
   PJRT_Device* device = client.devices().at(index);
   if (const auto use = client.memory_use(device)) return {use->used, use->peak, use->limit};
   const Ledger& ledger = Ledger::of(device);
-  return {ledger.used, ledger.peak, 0};
+  return {ledger.used, ledger.peak, client.platform() == "cpu" ? usable_memory() : 0};
 }
 
 std::string device_kind(size_t index) {
