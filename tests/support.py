@@ -31,6 +31,11 @@ def on_host(tree):
     return tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu(), tree)
 
 
+def late(values, device="xla"):
+    """The same integers, but the host cannot know them before the device has run."""
+    return torch.as_tensor(values).double()[..., None].to(device).sum(-1).long()
+
+
 def same_as_cpu(program, *, host_ops=(), **tolerances):
     """`program(device)` returns the same on both devices, and only `host_ops` lack a lowering."""
     torch.manual_seed(0)

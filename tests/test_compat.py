@@ -32,6 +32,8 @@ SIGNATURES = {
     "torch.nn.utils.clip_grad._get_total_norm": "tensors norm_type error_if_nonfinite foreach",
     "torch.serialization._open_file_like": "name_or_buffer mode",
     "torch.serialization._open_zipfile_writer": "name_or_buffer",
+    "RecursiveScriptModule.save": "self f kwargs",
+    "torch.export.save": "ep f extra_files opset_version pickle_protocol",
     "Tensor.__deepcopy__": "self memo",
     "Tensor.__dlpack__": "self stream max_version dl_device copy",
     "Tensor.__dlpack_device__": "self",

@@ -11,14 +11,9 @@ from torch import nn
 import torch_xla
 import torch_xla.core.xla_model as xm
 import torch_xla.debug.metrics as met
-from tests.support import executions, run_script
+from tests.support import executions, late, run_script
 
 GOOD, BAD = torch.tensor([0, 3, 3, 8]), torch.tensor([0, 3, 12, 8])
-
-
-def late(values, device="xla"):
-    """The same integers, but the host cannot know them before the device has run."""
-    return torch.as_tensor(values).double()[..., None].to(device).sum(-1).long()
 
 
 def in_thread(function):

@@ -12,7 +12,7 @@ from torch import save as bound_early
 
 import torch_xla.core.xla_model as xm
 import torch_xla.debug.metrics as met
-from tests.support import ROOT, run_script
+from tests.support import ROOT, late, run_script
 from torch_xla.experimental.distributed_checkpoint import CheckpointManager
 from torch_xla.utils import serialization
 
@@ -26,8 +26,7 @@ def contents(folder):
 
 
 def spoilt():
-    """Its index is computed on the device, so the error is late."""
-    return torch.arange(5.0).to("xla")[torch.arange(3, device="xla") * 9]
+    return torch.arange(5.0).to("xla")[late([0, 9, 18])]
 
 
 def through_a_file(dump):
@@ -64,6 +63,35 @@ def test_a_late_error_leaves_the_earlier_file(tmp_path, name):
         with pytest.raises(IndexError):
             SAVERS[name](state, tmp_path / "saved")
         assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("kind", ["script", "trace", "export"])
+def test_a_late_error_leaves_the_earlier_program(tmp_path, kind):
+    model, x = torch.nn.Linear(3, 3).to("xla").requires_grad_(False), torch.ones(3).to("xla")
+    save, make = {
+        "script": (torch.jit.save, lambda: torch.jit.script(model)),
+        "trace": (torch.jit.save, lambda: torch.jit.trace(model, x)),
+        "export": (torch.export.save, lambda: torch.export.export(model, (x,))),
+    }[kind]
+    program = make()
+    save(program, tmp_path / "saved.pt2")
+    before = contents(tmp_path)
+    model.bias.add_(spoilt())
+    with pytest.raises(IndexError):
+        save(program, tmp_path / "saved.pt2")
+    assert contents(tmp_path) == before
+
+
+def test_a_background_save_that_fails_unheard_fails_the_process(tmp_path):
+    source = """
+        import resource, torch
+        from torch_xla.experimental.distributed_checkpoint import CheckpointManager
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, resource.RLIM_INFINITY))
+        CheckpointManager("saved", 1).save_async(1, {"w": torch.ones(10_000)})
+        print("the end")
+    """
+    done = run_script(source, tmp_path, succeeds=False)
+    assert done.stdout == "the end\n" and "could not be saved" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["torch", "legacy", "file"])

@@ -14,7 +14,7 @@ import torch
 from torch_xla import _XLAC, _imports, _nested
 from torch_xla._compat import saving as compat
 from torch_xla._compat.dynamo import skip_frames_of
-from torch_xla._compat.wrapping import Function, wraps
+from torch_xla._compat.wrapping import Function, wrap, wraps
 
 # The storages that the current `torch.save` has read.
 _checked: contextvars.ContextVar[dict[int, Any] | None] = contextvars.ContextVar(
@@ -128,10 +128,27 @@ def _guard_accelerated_models(module: Any) -> None:
         return original(self, model, *args, **kwargs)
 
 
+def _guard_programs() -> None:
+    """Their writers are in C++, and open the file before they read a tensor."""
+
+    def save_module(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+        require_values(_tensors_of(self).values())
+        return original(self, *args, **kwargs)
+
+    wrap("save", save_module, torch.jit.RecursiveScriptModule, torch.jit.ScriptModule)
+
+    @wraps(torch.export, "save")
+    def save_program(original: Function, ep: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(ep, torch.export.ExportedProgram):
+            require_values([*ep.state_dict.values(), *ep.constants.values()])
+        return original(ep, *args, **kwargs)
+
+
 def install() -> None:
     # This tagger claims no storage. It is how each is seen before the file is opened.
     torch.serialization.register_package(87, _require_storage, lambda storage, location: None)
     compat.open_files_with(_open_for_saving)
+    _guard_programs()
     _imports.after_import("torch.distributed.checkpoint", _guard_distributed_checkpoints)
     _imports.after_import("transformers.modeling_utils", _guard_pretrained_models)
     _imports.after_import("accelerate.accelerator", _guard_accelerated_models)

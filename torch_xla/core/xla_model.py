@@ -195,7 +195,7 @@ class MemoryInfo(TypedDict):
 def get_memory_info(device: _devices.DeviceLike = None) -> MemoryInfo:
     """The memory of computed tensors, once launched work has ended. Pending tensors have none yet.
 
-    The peak includes the scratch memory of programs. On the CPU, the limit is the host's memory.
+    The peak includes the scratch memory of programs. On the CPU, the limit is the usable memory.
     """
     wait_device_ops([device])
     used, peak, limit = _XLAC._memory_use(_devices.index_of(device))

@@ -1,3 +1,4 @@
+import atexit
 import copy
 import logging
 import os
@@ -54,10 +55,21 @@ class _Termination:
 _termination: _Termination | None = None
 
 
+_unheard: set[Future[None]] = set()  # the saves that may fail, or have, with nobody told
+
+
+@atexit.register
+def _fail_if_a_save_has() -> None:
+    if any(save.done() for save in _unheard):
+        _XLAC._fail_at_exit()
+
+
 def _log_failure(save: Future[None]) -> None:
     """The program may end without asking for the result."""
     if error := save.exception():
         logging.getLogger(__name__).error("A checkpoint could not be saved: %r", error)
+    else:
+        _unheard.discard(save)
 
 
 def _snapshot(value: Any) -> Any:
@@ -140,7 +152,7 @@ class CheckpointManager:
     def save_async(self, step: int, state_dict: _State, force: bool = False) -> bool:
         """Copies the state to the host, and writes it on another thread.
 
-        A later save or `join()` raises its error, if any.
+        A later save or `join()` raises its error, if any. Without one, the exit status is 1.
         """
         return self._save(step, state_dict, force, waits=False)
 
@@ -165,6 +177,7 @@ class CheckpointManager:
 
     def _wait_until(self, pending: int) -> None:
         while self._pending and (len(self._pending) > pending or self._pending[0].done()):
+            _unheard.discard(self._pending[0])
             self._pending.popleft().result()
 
     def _save(self, step: int, state: _State, force: bool, waits: bool) -> bool:
@@ -183,6 +196,7 @@ class CheckpointManager:
             plain = {k: v.state_dict() if isinstance(v, Stateful) else v for k, v in state.items()}
             copied = pytree.tree_map(_snapshot, plain)
             self._pending.append(self._writer.submit(self._write, int(step), copied))
+            _unheard.add(self._pending[-1])
             self._pending[-1].add_done_callback(_log_failure)
         if is_last and _termination is not None and _termination.is_due:
             _termination.release()
