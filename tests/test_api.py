@@ -255,12 +255,6 @@ def test_the_page_of_names_is_up_to_date():
     assert api_page.PAGE.read_text() == api_page.page(), "run `python tools/api_page.py`"
 
 
-def test_sources_without_the_extension_say_so(monkeypatch):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(ImportError, match="has not been built"):
-        importlib.reload(torch_xla._version)
-
-
 def test_the_report_for_bugs(tmp_path):
     source = "import runpy; runpy.run_module('torch_xla', run_name='__main__')"
     report = run_script(source, tmp_path).stdout

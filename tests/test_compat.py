@@ -114,6 +114,13 @@ def test_an_unsupported_pytorch_is_named_by_the_import_and_the_build(
     assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
 
 
+def test_sources_without_the_extension_say_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(binary, "_BINARIES", tmp_path / "torch_xla/_binaries")
+    (tmp_path / "CMakeLists.txt").touch()
+    with pytest.raises(ImportError, match="has not been built"):
+        binary.folder()
+
+
 def test_a_package_built_for_another_pytorch_says_how_to_rebuild_it(tmp_path, monkeypatch):
     monkeypatch.setattr(binary, "_BINARIES", tmp_path / "torch_xla/_binaries")
     module = binary._BINARIES / "2.12" / os.path.basename(_XLAC.__file__)
