@@ -20,6 +20,7 @@ from transformers import TrainingArguments
 
 import torch_xla.runtime as xr
 from tests.scale.support import run_checks
+from tests.support import late
 
 
 @contextlib.contextmanager
@@ -148,7 +149,7 @@ def check_a_late_error_leaves_the_saved_model():
         network.save_pretrained("saved", max_shard_size=1000)
         before = {path: path.read_bytes() for path in Path("saved").iterdir()}
         bias = network.transformer.ln_f.bias
-        bias.data = bias.detach()[torch.arange(8, device="xla") * 9]
+        bias.data = bias.detach()[late(range(0, 72, 9))]
         for save in savers:
             with pytest.raises(IndexError):
                 save("saved", max_shard_size=2000)
