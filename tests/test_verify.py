@@ -1,7 +1,9 @@
 """XLA_VERIFY."""
 
-import ast
+import math
 import re
+
+import pytest
 
 from tests.support import run_script, script_result
 
@@ -30,11 +32,11 @@ PROGRAM = """
         x = torch.randn(4096).to("xla")
         return (x - x.mean()).sum()
 
-    def flush(count):
+    def lose(count):
         global product
-        tiny = torch.full((count,), 1e-40).to("xla")
+        nan = torch.full((count,), torch.nan).to("xla")
         large = torch.ones(count).to("xla").exp()
-        product = (tiny * 1e30 + large).sin()  # the line
+        product = torch.maximum(large, nan).sin()  # the line
         return product
 
     def bad_index():
@@ -43,7 +45,8 @@ PROGRAM = """
     torch.manual_seed(0)
     found = {"train": finding(train), "cancel": finding(cancel), "bad": finding(bad_index)}
     found["verified"] = met.counter_value("VerifiedOp")
-    found["small"], found["large"] = finding(lambda: flush(2)), finding(lambda: flush(100))
+    torch_xla.set_custom_compile_options({"xla_cpu_enable_fast_min_max": True})
+    found["small"], found["large"] = finding(lambda: lose(2)), finding(lambda: lose(100))
     found["afterwards"] = product[0].item()
 
     # To the comparison, another CPU kernel is the same as a wrong lowering.
@@ -54,21 +57,22 @@ PROGRAM = """
 """
 
 
+@pytest.mark.cpu_plugin
 def test_only_a_real_difference_is_named_with_its_line_and_a_program(tmp_path):
-    """XLA's CPU code takes subnormal numbers for zero, and PyTorch's does not."""
+    """With a flag of XLA's, a maximum loses a NaN."""
     found = script_result(PROGRAM, tmp_path, XLA_VERIFY="1", TMPDIR=str(tmp_path))
     assert found["train"] is None and found["cancel"] is None and found["verified"] > 100
     assert found["bad"].startswith("IndexError: index 5")
     line = next(i for i, text in enumerate(PROGRAM.splitlines(), 1) if "# the line" in text)
-    assert "the compiled aten::mul(f32[2])" in found["small"]
-    assert f"flush@{tmp_path / 'program.py'}:{line}." in found["small"]
+    assert "the compiled aten::maximum(f32[2], f32[2])" in found["small"]
+    assert f"lose@{tmp_path / 'program.py'}:{line}." in found["small"]
     assert "aten::expm1(f32[3])" in found["planted"] and "3 of 3 elements" in found["planted"]
-    assert abs(found["afterwards"] - 0.41078) < 1e-4
+    assert math.isnan(found["afterwards"])
 
     programs = [found[size].partition("shows it:")[2] for size in ("small", "large")]
-    printed = run_script("".join(programs), tmp_path).stdout
-    firsts = [ast.literal_eval(first) for first in re.findall(r"tensor\(\[([^,]+),", printed)]
-    assert [round(first * 1e10, 3) for first in firsts] == [1, 0, 1, 0]
+    flag = next(text for text in PROGRAM.splitlines() if "fast_min_max" in text)
+    printed = run_script("\n".join(["    import torch_xla", flag, *programs]), tmp_path).stdout
+    assert re.findall(r"tensor\(\[([^,]+),", printed) == ["nan", "2.7183"] * 2
 
 
 def test_a_graph_with_manual_sharding_is_left_out_with_a_warning(tmp_path):

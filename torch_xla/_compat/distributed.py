@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import torch
@@ -25,7 +26,15 @@ _OTHER_NAMES = {
 }
 
 
+def _get_backend(group: dist.ProcessGroup, device: torch.device) -> Any:
+    """Since 2.14, PyTorch asks a group that is written in Python too what its backend can do."""
+    if device.type != "xla":
+        return dist.ProcessGroup._get_backend(group, device)
+    return SimpleNamespace(supports_coalescing=False, supports_splitting=False)
+
+
 def with_all_method_names(process_group: _Class) -> _Class:
+    process_group._get_backend = _get_backend  # type: ignore[attr-defined]
     for other, name in _OTHER_NAMES.items():
         setattr(process_group, other, getattr(process_group, name))
     return process_group
