@@ -285,6 +285,7 @@ def test_one_count_of_repeats_holds_for_all_elements(dim):
     torch.testing.assert_close(program("xla"), program("cpu"))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="the CPU raises too")
 def test_attention_over_nothing_takes_any_type():
     def program(device):
         x = rows(0, device).to(torch.complex64)

@@ -35,7 +35,8 @@ SIGNATURES = {
     "RecursiveScriptModule.save": "self f kwargs",
     "torch.export.save": "ep f extra_files opset_version pickle_protocol",
     "Tensor.__deepcopy__": "self memo",
-    "Tensor.__dlpack__": "self stream max_version dl_device copy",
+    "Tensor.__dlpack__": "self stream max_version dl_device copy"
+    + (" read_only" if VERSION >= "2.14" else ""),
     "Tensor.__dlpack_device__": "self",
     "Tensor._reduce_ex_internal": "self proto",
     "UntypedStorage._set_from_file": None,

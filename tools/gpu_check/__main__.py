@@ -13,7 +13,7 @@ from pathlib import Path
 from tools.gpu_check import checks, timing
 from tools.gpu_check.processes import ROOT
 from tools.gpu_check.report import PARTS, Section, verbatim
-from torch_xla import _XLAC
+from torch_xla import _XLAC, __version__
 
 # With each one's share of the time. What a part leaves goes to those after it.
 _PARTS = {
@@ -24,6 +24,14 @@ _PARTS = {
 }
 
 
+def _as_if_installed(folder: Path) -> Path:
+    """Lightning asks for the package's metadata, which a clone lacks."""
+    metadata = folder / "site/torch_xla.dist-info/METADATA"
+    metadata.parent.mkdir(parents=True, exist_ok=True)
+    metadata.write_text(f"Metadata-Version: 2.1\nName: torch_xla\nVersion: {__version__}\n")
+    return folder / "site"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("python -m tools.gpu_check", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="repeat these")
@@ -32,7 +40,8 @@ def main() -> int:
     options = parser.parse_args()
     rehearses = _XLAC._flag_setting("XLA_CPU_AS_ACCELERATOR", False)
     os.environ["PJRT_DEVICE"] = "CPU" if rehearses else "CUDA"
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")]))
+    paths = [str(ROOT), str(_as_if_installed(options.folder.resolve())), os.getenv("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     os.environ["HF_HUB_OFFLINE"] = "1"
 
     end = time.monotonic() + 60 * options.minutes - 10  # starting and stopping take their time too

@@ -1,5 +1,4 @@
 // Ops that PyTorch composes from others, but asks for integers on the way.
-#include <ATen/ExpandUtils.h>
 #include <ATen/ops/_scaled_dot_product_attention_math.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/where.h>
@@ -8,6 +7,7 @@
 #include <sstream>
 
 #include "device/bounded/rules.h"
+#include "device/compat/symbolic_sizes.h"
 
 namespace lazuli::device::bounded {
 namespace {
@@ -47,7 +47,7 @@ Tensor dropout(const Tensor& input, double p, bool train) {
 
 Tensor masked_select_backward(const Tensor& grad, const Tensor& input, const Tensor& mask) {
   require_broadcast(input, mask);
-  const auto sizes = at::infer_size_symdimvector(input.sym_sizes(), mask.sym_sizes());
+  const auto sizes = compat::broadcast_sizes(input.sym_sizes(), mask.sym_sizes());
   return input.new_zeros_symint(sizes).masked_scatter(mask, grad);
 }
 
@@ -57,13 +57,22 @@ void broadcast_tensors(const OperatorHandle&, const Usual& usual, Stack& stack) 
     if (!is_symbolic(open)) continue;
     for (const Tensor& other : tensors) require_broadcast(open, other);
   }
+  if (compat::broadcasts_symbols) return usual(stack);
+  stack = {compat::broadcast_tensors(tensors)};
+}
+
+void cosine_similarity(const OperatorHandle&, const Usual& usual, Stack& stack) {
+  require_broadcast(stack[0].toTensor(), stack[1].toTensor());
   usual(stack);
 }
 
-template <int64_t Spared>
-void broadcasting_pair(const OperatorHandle&, const Usual& usual, Stack& stack) {
-  require_broadcast(stack[0].toTensor(), stack[1].toTensor(), Spared);
-  usual(stack);
+void matmul(const OperatorHandle&, const Usual& usual, Stack& stack) {
+  const Tensor a = stack[0].toTensor();
+  const Tensor b = stack[1].toTensor();
+  require_broadcast(a, b, /*spared=*/2);
+  const auto [low, high] = std::minmax({a.dim(), b.dim()});
+  if (compat::broadcasts_symbols || low == 0 || high <= 2) return usual(stack);
+  stack = {compat::matmul(a, b)};
 }
 
 void take_along_dim(const OperatorHandle&, const Usual& usual, Stack& stack) {
@@ -175,8 +184,8 @@ std::vector<Rule> composite_rules() {
       {"scaled_dot_product_attention", attention},
       {"masked_select_backward", masked_select_backward},
       {"broadcast_tensors", broadcast_tensors},
-      {"cosine_similarity", broadcasting_pair<0>},
-      {"matmul", broadcasting_pair<2>},
+      {"cosine_similarity", cosine_similarity},
+      {"matmul", matmul},
       {"take_along_dim", take_along_dim},
       {"repeat_interleave.self_Tensor", repeat_interleave},
       {"einsum", einsum},

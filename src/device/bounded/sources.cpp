@@ -1,6 +1,5 @@
 // Where open sizes come from. Each op here counts on the device, and is then composed of ops that
 // are told their result's size.
-#include <ATen/ExpandUtils.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/nonzero_static.h>
@@ -11,6 +10,7 @@
 #include "base/settings.h"
 #include "device/bounded/arguments.h"
 #include "device/bounded/bounded.h"
+#include "device/compat/symbolic_sizes.h"
 #include "device/record.h"
 #include "device/storage.h"
 #include "run/runtime.h"
@@ -91,7 +91,7 @@ std::optional<Returns> masked_select(const trace::Op&, Arguments arguments) {
   const Tensor& mask = arguments[1].toTensor();
   if (mask.scalar_type() != at::kBool || mask.device() != self.device()) return std::nullopt;
   require_broadcast(self, mask);
-  const auto sizes = at::infer_size_symdimvector(self.sym_sizes(), mask.sym_sizes());
+  const auto sizes = compat::broadcast_sizes(self.sym_sizes(), mask.sym_sizes());
   if (sizes.empty()) return std::nullopt;
   return Returns{selected(self.expand_symint(sizes), mask.expand_symint(sizes))};
 }
