@@ -4,7 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.cpu_plugin  # the GPU check has a slice of its own
 def test_a_seeded_slice_of_the_sweep():
     # In a process of its own, as importing OpInfo freezes PyTorch's global flags.
     done = subprocess.run(

@@ -40,7 +40,7 @@ def substituted(
     _adapt_checkpointing()
     before = [private.own_parameters(owner)[name] for owner, name in places]
     for (owner, name), tensor in zip(places, tensors, strict=True):
-        private.own_parameters(owner)[name] = tensor  # type: ignore[assignment]
+        private.own_parameters(owner)[name] = tensor
     _state.active.append(_Substitution(places, tensors, get_again or (lambda: tensors)))
     try:
         yield
