@@ -49,6 +49,7 @@ def test_random_chains_agree_with_the_cpu(first):
     chains.check(range(first, first + 8))
 
 
+@pytest.mark.cpu_plugin
 def test_random_chains_in_the_interpreter(tmp_path):
     source = "from tests.fuzz import chains; chains.check(range(150))"
     run_script(source, tmp_path, XLA_TIER="interpreted")

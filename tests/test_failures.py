@@ -308,6 +308,7 @@ def test_a_failure_undoes_the_writes_of_its_own_thread_only(order, reader):
     assert total.tolist() == [10 * order.count("b")] * 64
 
 
+@pytest.mark.cpu_plugin
 @pytest.mark.skipif(os.environ["XLA_TIER"] == "interpreted", reason="this is that run")
 def test_all_of_these_in_the_interpreter(tmp_path):
     source = (

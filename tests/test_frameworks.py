@@ -53,6 +53,7 @@ def test_the_image_example_learns(tmp_path):
     assert float(output.split()[-1]) > 0.8
 
 
+@pytest.mark.cpu_plugin
 def test_trainer_with_fsdp_v2_saves_what_it_can_load(tmp_path):
     pytest.importorskip("transformers")
     source = """

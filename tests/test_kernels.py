@@ -196,6 +196,7 @@ def test_program_text_is_plain_stablehlo():
     assert "dot" in text and "custom" not in text
 
 
+@pytest.mark.cpu_plugin
 def test_kernels_can_be_turned_off(tmp_path):
     program = """
         import torch, torch_xla, torch.nn.functional as F

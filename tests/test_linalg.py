@@ -118,6 +118,7 @@ def test_fourier_transforms():
     same_results(compute, randn(2, 3, 5, 4))
 
 
+@pytest.mark.cpu_plugin
 @pytest.mark.parametrize("settings", [{"XLA_CPU_AS_ACCELERATOR": "1"}, {"XLA_CPU_KERNELS": "none"}])
 def test_a_product_that_is_left_to_xla_sees_each_update_of_its_weight(tmp_path, settings):
     source = """

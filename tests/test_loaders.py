@@ -161,6 +161,7 @@ def test_a_closed_loader_gives_no_more():
     assert list(loader.per_device_loader("xla")) == []
 
 
+@pytest.mark.cpu_plugin
 def test_batches_are_dealt_to_devices_and_loaders_left_half_way_do_not_block_exit(tmp_path):
     source = """
         import itertools, threading, torch, torch_xla

@@ -488,6 +488,7 @@ def test_only_the_branch_that_is_taken_can_fail():
         look_up(8).item()
 
 
+@pytest.mark.cpu_plugin
 def test_the_interpreter_gives_the_same_results_and_random_numbers(tmp_path):
     def program():
         noise = scan(lambda c, x: (c, torch.rand_like(x)), (), torch.ones(3, 2, device="xla"))[1]

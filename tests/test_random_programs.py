@@ -18,6 +18,7 @@ def test_programs_in_threads_at_once_agree_with_the_cpu():
     assert not differences_at_once([20, 20, 21])
 
 
+@pytest.mark.cpu_plugin
 def test_the_other_tiers_and_the_readers_give_no_findings(tmp_path):
     source = """
         import sys

@@ -75,6 +75,7 @@ def test_only_a_real_difference_is_named_with_its_line_and_a_program(tmp_path):
     assert re.findall(r"tensor\(\[([^,]+),", printed) == ["nan", "2.7183"] * 2
 
 
+@pytest.mark.cpu_plugin
 def test_a_graph_with_manual_sharding_is_left_out_with_a_warning(tmp_path):
     source = """
         import torch, torch_xla
