@@ -97,11 +97,19 @@ def test_attention_masks(key_heads):
     )
 
 
-def test_long_attention_goes_block_by_block():
-    mask = torch.randn(2100, 1)
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="the CPU takes both")
+def test_attention_refuses_a_mask_together_with_is_causal():
+    x = torch.ones(1, 1, 4, 4).to("xla")
+    with pytest.raises(RuntimeError, match="should not be set"):
+        F.scaled_dot_product_attention(x, x, x, x, is_causal=True)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_long_attention_goes_block_by_block(causal):
+    mask = None if causal and torch.__version__ >= "2.14" else torch.randn(2100, 1)
     same_as_cpu(
         lambda device: attention_and_gradients(
-            device, (1, 2, 2100, 4), (1, 1, 2050, 4), mask, is_causal=True
+            device, (1, 2, 2100, 4), (1, 1, 2050, 4), mask, is_causal=causal
         ),
         **CLOSE,
     )

@@ -14,6 +14,7 @@
 
 #include <limits>
 
+#include "device/compat/attention.h"
 #include "device/record.h"
 
 namespace lazuli::device {
@@ -28,6 +29,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const bool selects = has_mask && mask->scalar_type() == at::kBool;
   const bool fused =
       query.sym_numel() != 0 && key.sym_numel() != 0 && query.dtype() == key.dtype() &&
+      (!has_mask || !causal || compat::takes_mask_with_causal) &&
       (!has_mask || selects || mask->scalar_type() == at::kFloat ||
        mask->dtype() == query.dtype()) &&
       at::native::_fused_sdp_choice_cpp(query, key, value, mask, dropout, causal, scale, grouped) ==
