@@ -44,8 +44,14 @@ def _keep_traced_order(node: fx.Node) -> None:
         node.replace_all_uses_with(ordered, lambda user: user is not ordered)
 
 
+def _draws_on_xla(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if device := kwargs.get("device"):
+        return torch.device(device).type == "xla"
+    return any(isinstance(arg, torch.Tensor) and arg.device.type == "xla" for arg in args)
+
+
 def run_and_save_rng_state(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if rng_prims.get_device(args, kwargs) != "xla":
+    if not _draws_on_xla(args, kwargs):
         return rng_prims.run_and_save_rng_state(op, *args, **kwargs)
     return _torch_module.get_rng_state(), op(*args, **kwargs)
 
@@ -53,7 +59,7 @@ def run_and_save_rng_state(op: Callable[..., Any], *args: Any, **kwargs: Any) ->
 def run_with_rng_state(
     state: torch.Tensor, op: Callable[..., Any], *args: Any, **kwargs: Any
 ) -> Any:
-    if rng_prims.get_device(args, kwargs) != "xla":
+    if not _draws_on_xla(args, kwargs):
         return rng_prims.run_with_rng_state(state, op, *args, **kwargs)
     before = _torch_module.get_rng_state()
     _torch_module.set_rng_state(state)
