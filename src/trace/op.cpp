@@ -134,7 +134,7 @@ std::vector<std::unique_ptr<Op>> lowered_ops() {
   for (const lower::Lowering& lowering : lower::all_lowerings()) {
     const std::optional<c10::OperatorHandle> found = find_op(lowering);
     if (!found) continue;
-    const c10::OperatorHandle op = *found;
+    const c10::OperatorHandle& op = *found;
     if (!taken.insert(op).second) bug(text(lowering.name(), " has two lowerings"));
     if (is_composite(op)) {
       bug(text(lowering.name(), " is a composite, and a lowering would lose its derivative"));
