@@ -72,7 +72,7 @@ def test_only_a_real_difference_is_named_with_its_line_and_a_program(tmp_path):
     programs = [found[size].partition("shows it:")[2] for size in ("small", "large")]
     flag = next(text for text in PROGRAM.splitlines() if "fast_min_max" in text)
     printed = run_script("\n".join(["import torch_xla", flag.strip(), *programs]), tmp_path).stdout
-    assert re.findall(r"tensor\(\[([^,]+),", printed) == ["nan", "2.7183"] * 2
+    assert re.findall(r"tensor\(\[([^,]+),", printed) == ["nan", "2.71828175"] * 2
 
 
 @pytest.mark.cpu_plugin
