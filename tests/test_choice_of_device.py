@@ -18,11 +18,13 @@ def choices(tmp_path_factory):
     return outcomes("choices", tmp_path_factory.mktemp("choices"), HF_HUB_OFFLINE="1")
 
 
+@pytest.mark.cpu_plugin
 @pytest.mark.parametrize("name", check_names("choices"))
 def test_choice(choices, name):
     assert not choices[name], choices[name]
 
 
+@pytest.mark.cpu_plugin
 @pytest.mark.parametrize("first", ["torch_xla", "accelerate"])
 def test_whoever_is_imported_first(tmp_path, first):
     source = f"""

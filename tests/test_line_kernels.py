@@ -20,6 +20,7 @@ def with_ties(shape, dtype):
     return x
 
 
+@pytest.mark.cpu_plugin
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64, torch.int8])
 def test_running_sums_and_products(dtype):
     def compute(x):

@@ -171,6 +171,7 @@ ENDLESS = """
 """
 
 
+@pytest.mark.cpu_plugin
 @pytest.mark.parametrize(
     ("tier", "loops"), [("interpreted", "[small]"), ("compiled", "[small, large, nested]")]
 )
@@ -198,6 +199,7 @@ def test_ctrl_c_stops_an_endless_loop_and_undoes_what_follows(tmp_path, tier, lo
     assert script_result(source, tmp_path, XLA_TIER=tier) == [1, 2, 3][: loops.count(",") + 1]
 
 
+@pytest.mark.cpu_plugin
 @pytest.mark.parametrize("tier", ["interpreted", "compiled"])
 def test_a_handler_that_goes_on_costs_no_loop(tmp_path, tier):
     source = f"""{ENDLESS}
@@ -219,6 +221,7 @@ def test_a_handler_that_goes_on_costs_no_loop(tmp_path, tier):
     assert script_result(source, tmp_path, XLA_TIER=tier) == [True, [1]]
 
 
+@pytest.mark.cpu_plugin
 def test_ctrl_c_ends_the_wait_at_exit_for_a_loop_that_cannot_be_stopped(tmp_path):
     source = f"""{ENDLESS}
     for start in (0.5, 1.0):
@@ -275,6 +278,7 @@ def test_a_failure_that_nothing_has_read_fails_the_process(tmp_path):
     assert sorted(re.findall(r"IndexError: index (\d)", done.stderr)) == list("56789")
 
 
+@pytest.mark.cpu_plugin
 def test_signals_reach_an_interpreted_graph_and_lose_nothing(tmp_path):
     source = """
         import json, signal, torch, torch_xla
@@ -297,6 +301,7 @@ def test_signals_reach_an_interpreted_graph_and_lose_nothing(tmp_path):
     assert script_result(source, tmp_path) == [True, 200, [True, 200]]
 
 
+@pytest.mark.cpu_plugin
 def test_programs_use_as_many_threads_as_pytorch(tmp_path):
     source = """
         import json, os, torch, torch_xla
@@ -330,6 +335,7 @@ def test_programs_use_as_many_threads_as_pytorch(tmp_path):
 MAPPINGS = int(Path("/proc/sys/vm/max_map_count").read_text())
 
 
+@pytest.mark.cpu_plugin
 @pytest.mark.skipif(MAPPINGS > 300_000, reason="it would take too long to use them up")
 def test_old_programs_go_before_the_memory_mappings_run_out(tmp_path):
     source = f"""

@@ -99,6 +99,7 @@ def scenarios(tmp_path_factory):
     return script_result(SCENARIOS, tmp_path_factory.mktemp("tiers"))
 
 
+@pytest.mark.cpu_plugin
 def test_steps_are_found_without_sync(scenarios):
     got, want = scenarios["unmarked"]["value"]
     assert got == pytest.approx(want, rel=1e-2, abs=1e-4)
@@ -106,29 +107,35 @@ def test_steps_are_found_without_sync(scenarios):
     assert scenarios["unmarked"]["launches"] >= 25
 
 
+@pytest.mark.cpu_plugin
 def test_a_loop_of_few_ops_is_cut_many_turns_at_a_time(scenarios):
     assert scenarios["simulation"]["value"] == 20_000
     assert scenarios["simulation"]["compilations"] == 1
     assert 100 < scenarios["simulation"]["launches"] < 1000
 
 
+@pytest.mark.cpu_plugin
 def test_layers_are_not_taken_for_steps(scenarios):
     assert scenarios["layers"]["value"] is None
 
 
+@pytest.mark.cpu_plugin
 def test_tiny_graphs_are_never_compiled(scenarios):
     assert scenarios["reads"] == {"value": 2000, "compilations": 0, "launches": 0}
 
 
+@pytest.mark.cpu_plugin
 def test_a_steady_loop_is_compiled_from_its_fourth_step(scenarios):
     assert (scenarios["steady"]["compilations"], scenarios["steady"]["launches"]) == (1, 3)
 
 
+@pytest.mark.cpu_plugin
 def test_varying_lengths_start_no_storm(scenarios):
     assert scenarios["fresh"]["compilations"] == 0
     assert scenarios["returning"]["compilations"] <= 2
 
 
+@pytest.mark.cpu_plugin
 def test_a_model_between_ops_that_grow_is_compiled_once(scenarios):
     got, want = scenarios["decoding"]["value"]
     assert got == want and len(want) == 15
@@ -197,6 +204,7 @@ def test_compile_options_hold_for_their_block_and_thread_only():
     assert not is_refused() and kept.tolist() == [3, 3]
 
 
+@pytest.mark.cpu_plugin
 @pytest.mark.parametrize("tier", ["interpreted", "compiled"])
 def test_empty_results_that_the_cpu_misshapes(tier, tmp_path):
     source = """

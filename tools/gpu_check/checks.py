@@ -61,8 +61,7 @@ def tests(section: Section, deadline: float) -> bool:
         command = ["-m", "pytest", "-p", "tools.gpu_check.claims", f"--claims={folder}"]
         command += ["--tb=short", "--continue-on-collection-errors"]
         for number in itertools.count():
-            claimed = len(list(folder.glob("*.test")))
-            if number >= WORKERS and not 0 < claimed < total():
+            if number >= WORKERS and (not total() or (folder / "all-taken").exists()):
                 return
             yield command, folder / f"{number}.log"
 

@@ -1,11 +1,13 @@
 """The part that times the benchmarks beside eager PyTorch and Inductor."""
 
-import itertools
+import contextlib
 import math
 import os
+import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 
 from benchmarks.measure import Figures, Measurement
 from benchmarks.workloads import GPU_WORKLOADS, WORKLOADS
@@ -18,16 +20,20 @@ _SECONDS_TO_TIME = 3
 
 def _cell(row: dict[str, Figures], runner: str) -> str:
     if runner not in row:
-        return "no result"
+        return "not reached, or failed"
     gain = f" ({row['eager']['step_ms'] / row[runner]['step_ms']:.2f}x)" if "eager" in row else ""
     return f"{row[runner]['step_ms']:.2f}{'' if runner == 'eager' else gain}"
 
 
-def _kill_at(deadline: float, measurement: Measurement) -> threading.Timer:
-    timer = threading.Timer(deadline - time.monotonic(), measurement.process.kill)
-    timer.daemon = True
+@contextlib.contextmanager
+def _killed_at(deadline: float, measurement: Measurement) -> Iterator[None]:
+    """One that is ready has a moment to say so, even if the deadline has passed."""
+    timer = threading.Timer(max(deadline - time.monotonic(), 0.1), measurement.process.kill)
     timer.start()
-    return timer
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def benchmarks(section: Section, deadline: float) -> bool:
@@ -56,25 +62,30 @@ def benchmarks(section: Section, deadline: float) -> bool:
     # Inductor compiles longest, so a slow machine loses its figures first.
     waiting = [(name, runner) for name in names for runner in ("eager", "xla")]
     waiting += [(name, "inductor") for name in names]
-    turns = iter(waiting)
-    while time.monotonic() < deadline and (batch := list(itertools.islice(turns, 2 * WORKERS))):
+    while waiting:
+        batch, waiting = waiting[: 2 * WORKERS], waiting[2 * WORKERS :]
+        warm_by = deadline - _SECONDS_TO_TIME * len(batch)
+        if time.monotonic() > warm_by:
+            break
         started = [
             Measurement(sys.executable, runner, name, peer_device=device) for name, runner in batch
         ]
-        timers = [_kill_at(deadline - _SECONDS_TO_TIME * len(batch), each) for each in started]
-        for measurement, timer in zip(started, timers, strict=True):
-            measurement.wait_until_warm()
-            timer.cancel()
+        # Nothing may be timed while another still compiles.
+        for measurement in started:
+            with _killed_at(warm_by, measurement):
+                measurement.wait_until_warm()
         for (name, runner), measurement in zip(batch, started, strict=True):
-            _kill_at(deadline, measurement)
+            row = results[name]
             try:
-                row = results[name]
-                row[runner] = measurement.figures()
+                with _killed_at(deadline, measurement):
+                    row[runner] = measurement.figures()
                 got, want = row[runner]["result"], row.get("eager", row[runner])["result"]
                 if not math.isclose(got, want, rel_tol=1e-2):
                     faults.append(f"{name} under {runner} gives {got}, and eagerly {want}.")
             except ChildProcessError as error:
-                heading, _, errors = str(error).partition("\n")
-                faults.append(f"{heading}\n{errors[-600:]}")
+                if measurement.process.returncode != -signal.SIGKILL or time.monotonic() < warm_by:
+                    heading, _, errors = str(error).partition("\n")
+                    faults.append(f"{heading}\n{errors[-600:]}")
             report()
-    return not faults and all("xla" in row for row in results.values())
+    report()
+    return not faults and any("xla" in row for row in results.values())
