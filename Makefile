@@ -41,10 +41,10 @@ fuzz: build $(VENV)/.test
 soak: build
 	$(BIN)/python -m tests.soak $(ARGS)
 
-asan: SANITIZE := address,undefined
-tsan: SANITIZE := thread
-asan tsan: $(VENV)/.test
-	$(MAKE) build BUILD=build/$@ SANITIZE=$(SANITIZE)
+asan: SANITIZERS := address,undefined
+tsan: SANITIZERS := thread
+asan tsan: build $(VENV)/.test
+	$(MAKE) build BUILD=build/$@ SANITIZE=$(SANITIZERS)
 	$(BIN)/python tools/sanitizers/run.py $@ $(ARGS)
 
 tpu: build $(VENV)/.tpu
