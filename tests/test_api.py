@@ -255,6 +255,7 @@ def test_the_page_of_names_is_up_to_date():
     assert api_page.PAGE.read_text() == api_page.page(), "run `python tools/api_page.py`"
 
 
+@pytest.mark.cpu_plugin
 def test_the_report_for_bugs(tmp_path):
     source = "import runpy; runpy.run_module('torch_xla', run_name='__main__')"
     report = run_script(source, tmp_path).stdout

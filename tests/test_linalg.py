@@ -82,6 +82,7 @@ def test_lu_takes_lapacks_pivots():
     same_results(compute, randn(5, 5, dtype=torch.float64))
 
 
+@pytest.mark.cpu_plugin
 def test_lapack_keeps_what_it_does_better():
     def compute(a):
         return torch.linalg.eigh(a[:3, :3]), torch.linalg.cholesky_ex(a)

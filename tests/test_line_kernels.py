@@ -70,6 +70,7 @@ def test_joining_views_along_rows(dtype):
     same_results(compute, torch.randint(99, (3, 90, 70)).to(dtype), rtol=0, atol=0)
 
 
+@pytest.mark.cpu_plugin
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 5e-7), (torch.float64, 2e-15)])
 def test_elementary_functions_of_large_arrays(dtype, tolerance):
     def compute(x, y):

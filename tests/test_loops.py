@@ -110,6 +110,7 @@ def test_a_bad_index_in_one_round_raises_and_a_later_write_is_undone():
     assert kept.tolist() == [1, 1]
 
 
+@pytest.mark.cpu_plugin
 def test_an_op_without_a_lowering_runs_and_raises_inside_a_loop():
     def program(device, high=3.0):
         xs = torch.tensor([[0.5, 1.5], [2.5, high]]).to(device)

@@ -65,6 +65,7 @@ def test_a_training_step_is_one_program_with_donated_parameters():
     assert met.metric_data("InputOutputAliasCount")[2][-1][1] == 3 * 4
 
 
+@pytest.mark.cpu_plugin
 def test_an_op_without_a_lowering_runs_inside_the_program():
     x = torch.rand(5, 5)
     got = torch.linalg.eigvals(x.to("xla").tanh()).abs().max() * 2

@@ -59,7 +59,7 @@ def _changed(sample, change):
 
 
 def reference(op, dtype):
-    """OpInfo's harder inputs, such as -0, extremes and infinities. XLA has no subnormals."""
+    """OpInfo's harder inputs, such as -0, extremes and infinities. A TPU has no subnormals."""
 
     def flushed(x):
         return torch.where(x.abs() < torch.finfo(x.dtype).tiny, x * 0, x)
