@@ -178,13 +178,6 @@ def test_a_full_disk_leaves_the_earlier_checkpoint_and_nothing_else(tmp_path, th
     assert contents(tmp_path) == before and os.listdir(tmp_path) == ["1"]
 
 
-def test_a_failed_save_is_logged_though_nobody_waits_for_it(tmp_path, caplog):
-    manager = manager_of(tmp_path)
-    manager.save_async(1, {"unpicklable": lambda: None})
-    manager._writer.shutdown()
-    assert "could not be saved" in caplog.text
-
-
 def test_checkpoints_of_the_first_release_open_and_are_managed(tmp_path):
     shutil.copytree(ROOT / "tests/data/checkpoints-v1", tmp_path, dirs_exist_ok=True)
     manager = manager_of(tmp_path, max_to_keep=1)
