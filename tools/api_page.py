@@ -4,8 +4,8 @@ import importlib
 from collections import defaultdict
 from pathlib import Path
 
-from torch_xla._names import NAMES
-from torch_xla._unsupported import Unsupported
+from torch_xla._core.names import NAMES
+from torch_xla._core.unsupported import Unsupported
 
 PAGE = Path(__file__).parent.parent / "docs" / "api.md"
 INTRODUCTION = """\

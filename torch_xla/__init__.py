@@ -8,11 +8,12 @@ from torch_xla._compat import binary as _binary
 __path__.insert(0, _binary.folder())
 
 # ruff: noqa: E402
-from torch_xla import _XLAC, _startup, experimental, runtime
-from torch_xla._bounded import bounded, bounded_shapes
-from torch_xla._devices import device, device_count, devices, manual_seed, real_devices
-from torch_xla._launch import launch
-from torch_xla._steps import compile, set_custom_compile_options, step, sync
+from torch_xla import _XLAC, experimental, runtime
+from torch_xla._core import startup as _startup
+from torch_xla._core.bounded import bounded, bounded_shapes
+from torch_xla._core.devices import device, device_count, devices, manual_seed, real_devices
+from torch_xla._core.steps import compile, set_custom_compile_options, step, sync
+from torch_xla._distributed.launch import launch
 from torch_xla._version import __version__
 from torch_xla.core import xla_model as xm  # noqa: F401 (scripts reach it from here)
 

@@ -3,8 +3,9 @@
 import os
 import socket
 
-from torch_xla import _XLAC, _replicas
-from torch_xla._spmd import is_spmd, use_spmd  # noqa: F401
+from torch_xla import _XLAC
+from torch_xla._distributed import replicas as _replicas
+from torch_xla._distributed.spmd import is_spmd, use_spmd  # noqa: F401
 from torch_xla.experimental import plugins
 
 

@@ -11,9 +11,9 @@ from torch.export import ExportedProgram
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from torch_xla import _XLAC
-from torch_xla._capture import NotCapturable
-from torch_xla._export import aliases, folder, memory, structure, tracing
-from torch_xla._export.program import ERRORS, Program, type_of
+from torch_xla._compile.capture import NotCapturable
+from torch_xla._compile.export import aliases, folder, memory, structure, tracing
+from torch_xla._compile.export.program import ERRORS, Program, type_of
 
 _Path = str | os.PathLike[str]
 

@@ -1,4 +1,4 @@
-// The exchanges between replicas (torch_xla/_group.py). They have no lowering, so a compiled step
+// The exchanges between replicas (torch_xla/_distributed/group.py). They have no lowering, so a compiled step
 // calls these kernels from inside its one program, and the interpreter runs them too.
 //
 // Each takes a `turn`, which it resets. That write chains the exchanges in the order of their

@@ -17,7 +17,7 @@ import torch
 import torch_xla
 import torch_xla.debug.metrics as met
 import torch_xla.runtime as xr
-from torch_xla._export import folder as files
+from torch_xla._compile.export import folder as files
 from torch_xla.stablehlo import StableHLOGraphModule
 
 EXPORTED = Path(__file__).parent.parent / "data" / "exported-v1"

@@ -8,7 +8,7 @@ import torch
 from torch import fx
 from torch._prims import rng_prims
 
-from torch_xla import _torch_module
+from torch_xla._core import torch_module
 
 
 def in_order(tensor: torch.Tensor | None, order: list[int]) -> torch.Tensor | None:
@@ -53,7 +53,7 @@ def _draws_on_xla(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 def run_and_save_rng_state(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if not _draws_on_xla(args, kwargs):
         return rng_prims.run_and_save_rng_state(op, *args, **kwargs)
-    return _torch_module.get_rng_state(), op(*args, **kwargs)
+    return torch_module.get_rng_state(), op(*args, **kwargs)
 
 
 def run_with_rng_state(
@@ -61,12 +61,12 @@ def run_with_rng_state(
 ) -> Any:
     if not _draws_on_xla(args, kwargs):
         return rng_prims.run_with_rng_state(state, op, *args, **kwargs)
-    before = _torch_module.get_rng_state()
-    _torch_module.set_rng_state(state)
+    before = torch_module.get_rng_state()
+    torch_module.set_rng_state(state)
     try:
         return op(*args, **kwargs)
     finally:
-        _torch_module.set_rng_state(before)
+        torch_module.set_rng_state(before)
 
 
 # With these a checkpoint draws its random numbers again. PyTorch's know a fixed list of devices.

@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
-from torch_xla import _XLAC, _imports
+from torch_xla import _XLAC
 from torch_xla._compat.private import is_functorch_wrapped, pytree
 from torch_xla._compat.storages import is_plain_xla
 from torch_xla._compat.wrapping import Function, wrap
+from torch_xla._core import imports
 
 
 def _hold_back(inputs: Any) -> None:
@@ -48,4 +49,4 @@ def _patch(module: Any) -> None:
 
 
 def install() -> None:
-    _imports.after_import("torch.utils.checkpoint", _patch)
+    imports.after_import("torch.utils.checkpoint", _patch)

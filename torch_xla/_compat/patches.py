@@ -5,14 +5,14 @@ from typing import Any
 
 import torch
 
-from torch_xla import _timeline, _torch_module
 from torch_xla._compat import checkpointing, engine, storages, symbolic, transformer
 from torch_xla._compat.wrapping import Function, wrap
+from torch_xla._core import timeline, torch_module
 
 
 def _seed_too(original: Function, seed: int) -> None:
     original(seed)
-    _torch_module.manual_seed_all(seed)
+    torch_module.manual_seed_all(seed)
 
 
 def _with_xla(original: Function) -> list[str]:
@@ -30,7 +30,7 @@ def _compile_without_inductor(
 
 
 def apply() -> None:
-    torch._register_device_module("xla", _torch_module)
+    torch._register_device_module("xla", torch_module)
     wrap("__call__", _compile_without_inductor, torch._TorchCompileInductorWrapper)
     wrap("_seed_custom_device", _seed_too, torch.random)
     optimizers = sys.modules["torch.optim.optimizer"]
@@ -38,7 +38,7 @@ def apply() -> None:
     # Optimizers then loop over their parameters in C++, which halves the time to record them.
     foreach_users = torch.utils._foreach_utils, optimizers
     wrap("_get_foreach_kernels_supported_devices", _with_xla, *foreach_users)
-    wrap("_start_trace", _timeline.join_torch_profiler, torch.autograd.profiler.profile)
-    wrap("__exit__", _timeline.leave_torch_profiler, torch.autograd.profiler.profile)
+    wrap("_start_trace", timeline.join_torch_profiler, torch.autograd.profiler.profile)
+    wrap("__exit__", timeline.leave_torch_profiler, torch.autograd.profiler.profile)
     for part in (checkpointing, engine, storages, symbolic, transformer):
         part.install()

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from torch_xla import _XLAC
 from torch_xla._compat.wrapping import remember
-from torch_xla._nested import is_on_xla
+from torch_xla._core.nested import is_on_xla
 
 _Function = Callable[..., Any]
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch_xla_autoload
-from torch_xla import _imports
+from torch_xla._core import imports
 from torch_xla._frameworks import choice, for_accelerate, for_trainer
 
 
@@ -15,7 +15,7 @@ def _let_kernels_accept_xla(module: Any) -> None:
 
 def install() -> None:
     for name in ("kernels._internals.layer.kernelize", "kernels.layer.kernelize"):
-        _imports.after_import(name, _let_kernels_accept_xla)
+        imports.after_import(name, _let_kernels_accept_xla)
     torch_xla_autoload.install()  # PyTorch may have been told to load nothing
     choice.install()
     for_accelerate.install()

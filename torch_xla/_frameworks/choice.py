@@ -10,8 +10,9 @@ from typing import Any
 
 import torch
 
-from torch_xla import _imports, _launch, _replicas, _spmd
 from torch_xla._compat.wrapping import Function, wraps
+from torch_xla._core import imports
+from torch_xla._distributed import launch, replicas, spmd
 
 _QUESTION = "is_torch_xla_available"
 _FRAMEWORKS = "accelerate.", "transformers."
@@ -23,12 +24,12 @@ def _is_set(variable: str) -> bool:
 
 def _is_asked_for() -> bool:
     is_named = os.environ.get("PJRT_DEVICE") or os.environ.get("ACCELERATE_TORCH_DEVICE")
-    return bool(is_named) or _is_set("USE_TORCH_XLA") or _launch.is_in_use() or _spmd.is_spmd()
+    return bool(is_named) or _is_set("USE_TORCH_XLA") or launch.is_in_use() or spmd.is_spmd()
 
 
 def _pytorch_has_an_accelerator() -> bool:
     # Asking CUDA itself would spoil it for workers that are forked later.
-    with _launch.environment({"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}):
+    with launch.environment({"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}):
         return torch.cuda.is_available() or torch.accelerator.is_available()
 
 
@@ -103,7 +104,7 @@ def _let_the_program_choose(module: Any) -> None:
             give_way_to_the_cpu()
         original(self, cpu, **kwargs)
         if self.backend == "xla":
-            self.local_process_index = _replicas.place().local_rank  # it has -1 for a lone process
+            self.local_process_index = replicas.place().local_rank  # it has -1 for a lone process
 
     @wraps(whole, "__init__")
     def start_whole(
@@ -120,6 +121,6 @@ def _let_the_program_choose(module: Any) -> None:
 
 
 def install() -> None:
-    _imports.after_import("accelerate.utils.imports", _answer_by_the_choice)
-    _imports.after_import("transformers.utils.import_utils", _answer_by_the_choice)
-    _imports.after_import("accelerate.state", _let_the_program_choose)
+    imports.after_import("accelerate.utils.imports", _answer_by_the_choice)
+    imports.after_import("transformers.utils.import_utils", _answer_by_the_choice)
+    imports.after_import("accelerate.state", _let_the_program_choose)

@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 
-from torch_xla import _collectives, _imports, _replicas
 from torch_xla._compat.wrapping import Function, wraps
+from torch_xla._core import imports
+from torch_xla._distributed import collectives, replicas
 
 
 def _is_xla(module: Any) -> bool:
@@ -41,10 +42,10 @@ def _adapt(module: Any) -> None:
         """Elsewhere `DistributedDataParallel` gives the replicas the same weights to start from."""
         prepared = original(self, model, device_placement, evaluation_mode)
         learns = not evaluation_mode and any(p.requires_grad for p in prepared.parameters())
-        if learns and _is_xla(module) and _replicas.place().size > 1:
-            _collectives.broadcast_master_param(prepared)
+        if learns and _is_xla(module) and replicas.place().size > 1:
+            collectives.broadcast_master_param(prepared)
         return prepared
 
 
 def install() -> None:
-    _imports.after_import("accelerate.accelerator", _adapt)
+    imports.after_import("accelerate.accelerator", _adapt)

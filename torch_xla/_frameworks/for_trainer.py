@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import nn
 
-from torch_xla import _imports
 from torch_xla._compat.wrapping import Function, wraps
+from torch_xla._core import imports
 
 
 def _resume_from_any_device(module: Any) -> None:
@@ -64,8 +64,8 @@ def _adapt_to_fsdp(module: Any) -> None:
 @functools.cache
 def adapt_to_fsdp() -> None:
     """Called as a model is wrapped, so that runs without FSDP are left alone."""
-    _imports.after_import("transformers.trainer", _adapt_to_fsdp)
+    imports.after_import("transformers.trainer", _adapt_to_fsdp)
 
 
 def install() -> None:
-    _imports.after_import("transformers.trainer", _resume_from_any_device)
+    imports.after_import("transformers.trainer", _resume_from_any_device)

@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 
-from torch_xla import _devices, _shards
+from torch_xla._core import devices as _devices
+from torch_xla._distributed import shards as _shards
 from torch_xla.amp import syncfree
 
 __all__ = ["GradScaler", "autocast", "syncfree"]

@@ -2,7 +2,8 @@
 
 from typing import Literal, get_args
 
-from torch_xla import _XLAC, _devices
+from torch_xla import _XLAC
+from torch_xla._core import devices as _devices
 
 __all__ = ["get_mat_mul_precision", "set_mat_mul_precision"]
 

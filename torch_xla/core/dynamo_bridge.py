@@ -12,8 +12,8 @@ import torch
 from torch import fx
 
 from torch_xla import _XLAC
-from torch_xla._capture import NotCapturable, capturing, is_plain
 from torch_xla._compat import aot, private
+from torch_xla._compile.capture import NotCapturable, capturing, is_plain
 
 _MOST_FORMS = 256  # of one graph; the oldest is forgotten
 _PLAIN_VALUES = (int, float, bool, str, type(None))

@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 
-from torch_xla import _collectives, _exchange
 from torch_xla._compat.dynamo import uncompiled
-from torch_xla._group import Groups, group_of
+from torch_xla._distributed import collectives as _collectives
+from torch_xla._distributed import exchange as _exchange
+from torch_xla._distributed.group import Groups, group_of
 
 
 class _LocalGather(torch.autograd.Function):

@@ -10,8 +10,13 @@ from typing import Any, TypedDict
 import torch
 from torch.types import FileLike
 
-from torch_xla import _XLAC, _devices, _nested, _shards, _steps, _torch_module
-from torch_xla._collectives import (  # noqa: F401
+from torch_xla import _XLAC
+from torch_xla._core import devices as _devices
+from torch_xla._core import nested as _nested
+from torch_xla._core import steps as _steps
+from torch_xla._core import torch_module as _torch_module
+from torch_xla._distributed import shards as _shards
+from torch_xla._distributed.collectives import (  # noqa: F401
     REDUCE_AND,
     REDUCE_MAX,
     REDUCE_MIN,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from torch_xla import _collectives
+from torch_xla._distributed import collectives as _collectives
 
 _Path = str | os.PathLike[str]
 

@@ -16,9 +16,10 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 import torch
 
-from torch_xla import _steps, _timeline
 from torch_xla._compat import private
 from torch_xla._compat.dynamo import uncompiled
+from torch_xla._core import steps as _steps
+from torch_xla._core import timeline as _timeline
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")

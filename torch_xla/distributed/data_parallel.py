@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from torch_xla import _devices, _torch_module
+from torch_xla._core import devices as _devices
+from torch_xla._core import torch_module as _torch_module
 from torch_xla.distributed.parallel_loader import ParallelLoader
 
 

@@ -16,7 +16,10 @@ from typing import Any, Self
 import torch
 from torch.utils import data
 
-from torch_xla import _devices, _nested, _steps, _torch_module
+from torch_xla._core import devices as _devices
+from torch_xla._core import nested as _nested
+from torch_xla._core import steps as _steps
+from torch_xla._core import torch_module as _torch_module
 
 _SECONDS_TO_WAIT_AT_EXIT = 2.0
 _END = object()

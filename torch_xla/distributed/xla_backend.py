@@ -7,8 +7,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from torch_xla import _exchange, _group, _replicas
 from torch_xla._compat import distributed as compat
+from torch_xla._distributed import exchange as _exchange
+from torch_xla._distributed import group as _group
+from torch_xla._distributed import replicas as _replicas
 
 _Tensors = list[torch.Tensor]
 _Kind: Any = dist.ReduceOp.RedOpType

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 import filelock
 import torch
 
-from torch_xla import _group, _launch, _replicas
+from torch_xla._distributed import group as _group
+from torch_xla._distributed import launch as _launch
+from torch_xla._distributed import replicas as _replicas
 from torch_xla.experimental import plugins
 
 _Result = TypeVar("_Result")

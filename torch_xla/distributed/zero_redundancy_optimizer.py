@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 
-from torch_xla import _exchange, _group, _shards
+from torch_xla._distributed import exchange as _exchange
+from torch_xla._distributed import group as _group
+from torch_xla._distributed import shards as _shards
 from torch_xla.distributed._elementwise import require_elementwise
 
 # These tune how XLA's own collectives are laid out and bucketed. Ours are two for each step.

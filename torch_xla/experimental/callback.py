@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import torch
 
-from torch_xla import _XLAC, _devices
+from torch_xla import _XLAC
+from torch_xla._core import devices as _devices
 
 
 def on_ready_callback(tensor: torch.Tensor, callback: Callable[[torch.Tensor], object]) -> None:

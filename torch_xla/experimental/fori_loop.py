@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from torch_xla._capture import captured_or, is_plain
 from torch_xla._compat import private
-from torch_xla._control_flow import captured_while
-from torch_xla._python_state import unchanged
+from torch_xla._compile.capture import captured_or, is_plain
+from torch_xla._compile.control_flow import captured_while
+from torch_xla._compile.python_state import unchanged
 
 
 def _as_tuple(returned: Any) -> tuple[Any, ...]:

@@ -5,7 +5,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from torch_xla import _XLAC, _cuda, _replicas, _spmd
+from torch_xla import _XLAC
+from torch_xla._core import cuda as _cuda
+from torch_xla._distributed import replicas as _replicas
+from torch_xla._distributed import spmd as _spmd
 
 _Options = Mapping[str, bool | int | float | str]
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from torch_xla._capture import captured_or, is_plain
 from torch_xla._compat import private
 from torch_xla._compat.private import pytree
-from torch_xla._python_state import unchanged
-from torch_xla._scan import captured_scan, partitioned
+from torch_xla._compile.capture import captured_or, is_plain
+from torch_xla._compile.python_state import unchanged
+from torch_xla._compile.scan import captured_scan, partitioned
 
 _Step = Callable[[Any, Any], tuple[Any, Any]]
 

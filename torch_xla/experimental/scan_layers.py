@@ -10,12 +10,12 @@ import torch
 from torch import nn
 
 from torch_xla import _XLAC
-from torch_xla._capture import NotCapturable, captured_or, is_plain
 from torch_xla._compat import private
-from torch_xla._likeness import are_alike, first_standing_for_all
-from torch_xla._nested import is_on_xla
-from torch_xla._python_state import unchanged
-from torch_xla._scan import captured_scan, partitioned
+from torch_xla._compile.capture import NotCapturable, captured_or, is_plain
+from torch_xla._compile.likeness import are_alike, first_standing_for_all
+from torch_xla._compile.python_state import unchanged
+from torch_xla._compile.scan import captured_scan, partitioned
+from torch_xla._core.nested import is_on_xla
 
 _State = dict[str, torch.Tensor]
 

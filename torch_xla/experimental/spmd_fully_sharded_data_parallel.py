@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from torch_xla import _spmd
+from torch_xla._distributed import spmd as _spmd
 from torch_xla.distributed import spmd as xs
 from torch_xla.distributed.fsdp.wrap import _wrap_children, _Wrapper
 from torch_xla.distributed.spmd._mesh import or_global

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from torch_xla import _nested, _shards
+from torch_xla._core import nested as _nested
+from torch_xla._distributed import shards as _shards
 from torch_xla.core import xla_model
 
 

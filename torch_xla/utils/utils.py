@@ -14,8 +14,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from torch_xla import _XLAC, _nested
-from torch_xla._nested import DataWrapper  # noqa: F401
+from torch_xla import _XLAC
+from torch_xla._core import nested as _nested
+from torch_xla._core.nested import DataWrapper  # noqa: F401
 
 
 class TmpFolder:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from torch_xla import _exchange
+from torch_xla._distributed import exchange
 from torch_xla.distributed.fsdp._module import METADATA_VERSION, original_name
 
 
@@ -18,7 +18,7 @@ def consolidate_sharded_state_dicts(
     for name, value in state_dict_list[0].items():
         if name in shard_metadata["shapes"]:
             rows = torch.stack([own[name] for own in state_dict_list])
-            value = _exchange.from_rows(rows, shard_metadata["shapes"][name])
+            value = exchange.from_rows(rows, shard_metadata["shapes"][name])
         state[original_name(name)] = value
     return state
 

@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from torch_xla import _XLAC, _exchange, _group, _shards
+from torch_xla import _XLAC
 from torch_xla._compat import private
+from torch_xla._distributed import exchange, group
+from torch_xla._distributed import shards as _shards
 from torch_xla.distributed.fsdp._substitution import Place, substituted
 from torch_xla.distributed.fsdp.wrap import _wrap_children, _Wrapper
 
@@ -105,7 +107,7 @@ class XlaFullyShardedDataParallel(_Wrapper):
         *,
         compute_dtype: torch.dtype | None = None,
         buffer_dtype: torch.dtype | None = None,
-        sharding_groups: _group.Groups = None,
+        sharding_groups: group.Groups = None,
         auto_wrap_policy: Callable[..., bool] | None = None,
         auto_wrapper_callable: Callable[..., nn.Module] | None = None,
         param_init_fn: Callable[[nn.Module], object] | None = None,
@@ -124,7 +126,7 @@ class XlaFullyShardedDataParallel(_Wrapper):
                 param_init_fn=param_init_fn,
             )
             _wrap_children(module, auto_wrap_policy, wrapper)
-        self._replicas = _group.group_of(sharding_groups)
+        self._replicas = group.group_of(sharding_groups)
         self._compute_dtype = compute_dtype
         self.reshard_after_forward = reshard_after_forward
         self.rank, self.world_size = self._replicas.rank, self._replicas.size
@@ -138,7 +140,7 @@ class XlaFullyShardedDataParallel(_Wrapper):
             if _full_shape(parameter) is None:  # or it is tied to one that has been sharded
                 parameter._fsdp_full_shape = tuple(parameter.shape)  # type: ignore[attr-defined]
                 parameter._is_sharded = True  # type: ignore[attr-defined]  # Lightning looks for it
-                rows = _exchange.as_rows(parameter.detach(), self.world_size)
+                rows = exchange.as_rows(parameter.detach(), self.world_size)
                 parameter.data, parameter.grad = rows[self.rank].clone(), None
         _shards.register(self, self._replicas, self._shards())
         if (dtype := buffer_dtype or compute_dtype) is not None:
@@ -164,9 +166,9 @@ class XlaFullyShardedDataParallel(_Wrapper):
                 flat.register_hook(lambda gradient: gradient / self.world_size)
             if self._compute_dtype is not None and flat.is_floating_point():
                 flat = flat.to(self._compute_dtype)
-            rows = _exchange.gather(self._replicas, flat).split([len(shard) for shard in same], 1)
+            rows = exchange.gather(self._replicas, flat).split([len(shard) for shard in same], 1)
             for shard, own in zip(same, rows, strict=True):
-                whole[shard] = _exchange.from_rows(own, _full_shape(shard) or ())
+                whole[shard] = exchange.from_rows(own, _full_shape(shard) or ())
         return [whole[shard] for shard in shards]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -189,13 +191,13 @@ class XlaFullyShardedDataParallel(_Wrapper):
                 if shard is None or given is None or given.shape == shard.shape:
                     continue
                 if tuple(given.shape) == _full_shape(shard):
-                    state[f"{path}.{name}"] = _exchange.as_rows(given, self.world_size)[self.rank]
+                    state[f"{path}.{name}"] = exchange.as_rows(given, self.world_size)[self.rank]
 
     def clip_grad_norm_(
-        self, max_norm: float, norm_type: float = 2.0, groups: _group.Groups = None
+        self, max_norm: float, norm_type: float = 2.0, groups: group.Groups = None
     ) -> torch.Tensor:
         """Clips the joint norm of all replicas' shards of the gradients, and returns it."""
-        replicas = _group.group_of(groups) if groups else self._replicas
+        replicas = group.group_of(groups) if groups else self._replicas
         return _shards.clip_joint_norm(replicas, list(self.parameters()), max_norm, norm_type)
 
     def no_sync(self) -> contextlib.AbstractContextManager[None]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
-from torch_xla import _spmd
+from torch_xla._distributed import spmd
 from torch_xla.distributed.spmd._marking import mark_sharding
 from torch_xla.distributed.spmd._mesh import Mesh
 from torch_xla.distributed.spmd._tensor import XLAShardedTensor
@@ -22,7 +22,7 @@ def xla_distribute_tensor(
     placements: "Sequence[Placement] | None" = None,
 ) -> XLAShardedTensor:
     """Switches SPMD on. A tensor that is on the device already is split in place."""
-    _spmd.use_spmd()
+    spmd.use_spmd()
     mesh = Mesh(device_mesh.mesh.flatten().tolist(), device_mesh.mesh.shape)
     if placements is not None and len(placements) != device_mesh.ndim:
         raise ValueError(f"Expected {device_mesh.ndim} placements, but got {len(placements)}.")
@@ -47,7 +47,7 @@ def xla_distribute_module(
     output_fn: Callable[..., Any] | None = None,
 ) -> nn.Module:
     """Switches SPMD on. What `partition_fn` leaves unmarked goes to each device whole."""
-    _spmd.use_spmd()
+    spmd.use_spmd()
     module.to("xla")
     if partition_fn is not None:
         for name, submodule in module.named_modules():

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, Self
 
 import torch
 
-from torch_xla import _spmd
 from torch_xla._compat import private
 from torch_xla._compat.dynamo import uncompiled
 from torch_xla._compat.private import pytree
-from torch_xla._nested import is_on_xla
+from torch_xla._core.nested import is_on_xla
+from torch_xla._distributed import spmd
 from torch_xla.distributed.spmd._marking import Axes, checked_axes, mark
 from torch_xla.distributed.spmd._mesh import Mesh, PartitionSpec, or_global
 from torch_xla.distributed.spmd._tensor import XLAShardedTensor
@@ -182,7 +182,7 @@ class _Reinterpret(torch.autograd.Function):
         ctx: Any, tensor: torch.Tensor, mesh: Mesh, axes: Axes, to_shard: bool
     ) -> torch.Tensor:
         ctx.inverse = mesh, axes, not to_shard
-        if not _spmd.is_partitioned():
+        if not spmd.is_partitioned():
             return tensor.clone()
         result = _convert(tensor, mesh.mesh_shape, mesh.device_ids.tolist(), axes, to_shard)
         if not to_shard:
@@ -211,7 +211,7 @@ def enable_manual_sharding(
     if isinstance(t, OwnShard):
         raise ValueError("The tensor is sharded manually already.")
     shard = _Reinterpret.apply(t, mesh, axes, True)
-    if not _spmd.is_partitioned():
+    if not spmd.is_partitioned():
         return XLAShardedTensor(shard)
     if shard.grad_fn is not None:
         shard.grad_fn.metadata[_VARIES] = _variation(mesh, axes)
@@ -247,7 +247,7 @@ def disable_manual_sharding(
         _check_joins_all(t._varies, _variation(mesh, axes), mesh)
     _adopt_all([t])
     result = _Reinterpret.apply(t, mesh, axes, False)
-    if result.grad_fn is not None and _spmd.is_partitioned():
+    if result.grad_fn is not None and spmd.is_partitioned():
         _adopt(result.grad_fn, _variation(mesh, axes))
         result.grad_fn.metadata[_VARIES] = None  # its own result is an ordinary tensor
     return XLAShardedTensor(result)

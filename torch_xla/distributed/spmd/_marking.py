@@ -3,8 +3,9 @@ from typing import Any
 
 import torch
 
-from torch_xla import _XLAC, _spmd
+from torch_xla import _XLAC
 from torch_xla._compat.dynamo import uncompiled
+from torch_xla._distributed import spmd
 from torch_xla.distributed.spmd._mesh import Mesh, PartitionSpec, or_global
 from torch_xla.distributed.spmd._tensor import XLAShardedTensor, unwrap_sharded_tensor
 
@@ -12,7 +13,7 @@ Axes = list[list[int]]
 
 
 def checked_axes(tensor: torch.Tensor, mesh: Mesh, spec: PartitionSpec) -> Axes:
-    if not _spmd.is_spmd():
+    if not spmd.is_spmd():
         raise RuntimeError("Sharding needs SPMD. Call torch_xla.runtime.use_spmd() first.")
     if tensor.device.type != "xla":
         raise ValueError(f"Only an xla tensor can be sharded, but this is on {tensor.device}.")
@@ -23,7 +24,7 @@ def checked_axes(tensor: torch.Tensor, mesh: Mesh, spec: PartitionSpec) -> Axes:
 
 
 def mark(tensor: torch.Tensor, mesh: Mesh, axes: Axes) -> None:
-    if not _spmd.is_partitioned():
+    if not spmd.is_partitioned():
         return
     where = mesh.mesh_shape, mesh.device_ids.tolist()
     if _XLAC._covers_storage(tensor):
@@ -83,7 +84,7 @@ class MarkShardingFunction:
 @uncompiled
 def clear_sharding(t: torch.Tensor) -> torch.Tensor:
     """Gives each device all of `t` again."""
-    if t.device.type == "xla" and _spmd.is_partitioned() and _XLAC._covers_storage(t):
+    if t.device.type == "xla" and spmd.is_partitioned() and _XLAC._covers_storage(t):
         _XLAC._mark_sharding(t, [], [], [[]] * t.dim())
         _XLAC._unmark_sharding(t)
     return unwrap_sharded_tensor(t)

@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import torch
 
-from torch_xla import _XLAC, _nested, _spmd, runtime
+from torch_xla import _XLAC, runtime
 from torch_xla._compat import private
+from torch_xla._core import nested
+from torch_xla._distributed import spmd
 
 
 class ShardingType(enum.IntEnum):
@@ -72,7 +74,7 @@ class XLAShardedTensor(torch.Tensor):
     @property
     def local_shards(self) -> list[XLAShard]:
         """One for each device. It computes the tensor."""
-        if not _spmd.is_partitioned():
+        if not spmd.is_partitioned():
             return [XLAShard(super().detach().cpu(), ..., f"{runtime.device_type()}:0", 0)]
         (counts, tiles), pieces = _XLAC._shards(self)
         shards = []
@@ -100,7 +102,7 @@ class XLAShardedTensor(torch.Tensor):
     @property
     def sharding_spec(self) -> str:
         """In XLA's notation, such as `'{devices=[2,2]0,1,2,3}'`; empty while it is open."""
-        return _spmd.sharding_spec(self)
+        return spmd.sharding_spec(self)
 
     @property
     def sharding_type(self) -> ShardingType:
@@ -116,6 +118,6 @@ def unwrap_sharded_tensor(t: torch.Tensor) -> torch.Tensor:
 
 def wrap_if_sharded(x: Any) -> Any:
     """An `XLAShardedTensor` of an xla tensor that has a sharding. Anything else as it is."""
-    if isinstance(x, XLAShardedTensor) or not _nested.is_on_xla(x) or not _spmd.sharding_spec(x):
+    if isinstance(x, XLAShardedTensor) or not nested.is_on_xla(x) or not spmd.sharding_spec(x):
         return x
     return XLAShardedTensor(x)

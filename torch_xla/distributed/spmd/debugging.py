@@ -6,7 +6,8 @@ import re
 
 import torch
 
-from torch_xla import _spmd, runtime
+from torch_xla import runtime
+from torch_xla._distributed import spmd as _spmd
 
 _TILED = re.compile(r"\{devices=\[([\d,]+)\]([\d,]+)( last_tile_dim_replicate)?\}")
 

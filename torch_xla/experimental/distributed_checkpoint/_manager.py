@@ -16,8 +16,11 @@ import torch.distributed as dist
 from torch.distributed import checkpoint as dcp
 from torch.distributed.checkpoint.stateful import Stateful
 
-from torch_xla import _XLAC, _group, _launch, _replicas, _steps
+from torch_xla import _XLAC
 from torch_xla._compat.private import pytree
+from torch_xla._core import steps
+from torch_xla._distributed import group as _group
+from torch_xla._distributed import launch, replicas
 from torch_xla.experimental.distributed_checkpoint._folders import Folders, Writer
 from torch_xla.experimental.distributed_checkpoint._planners import SPMDLoadPlanner, SPMDSavePlanner
 
@@ -85,8 +88,8 @@ def _own_process_group() -> Any:
             "With several processes, call torch.distributed.init_process_group first."
         )
     _group.finish_exchanges()
-    is_local = _replicas.on_loopback() and "GLOO_SOCKET_IFNAME" not in os.environ
-    with _launch.environment({"GLOO_SOCKET_IFNAME": "lo"} if is_local else {}):
+    is_local = replicas.on_loopback() and "GLOO_SOCKET_IFNAME" not in os.environ
+    with launch.environment({"GLOO_SOCKET_IFNAME": "lo"} if is_local else {}):
         return dist.new_group(backend="gloo")
 
 
@@ -123,7 +126,7 @@ class CheckpointManager:
         self._most_pending, self._threads = max_pending_async, num_of_threads
         self._pending: deque[Future[None]] = deque()
         self._writer = ThreadPoolExecutor(1, "xla-checkpoints")
-        if process_group is None and _replicas.place().size > 1:
+        if process_group is None and replicas.place().size > 1:
             process_group = _own_process_group()
         self._processes = process_group
         self._watches = chkpt_on_preemption
@@ -187,7 +190,7 @@ class CheckpointManager:
         if not (force or is_last or step % self.save_interval == 0):
             return False
         if _XLAC._started():
-            _steps.sync()
+            steps.sync()
         if waits or is_last:
             self.join()
             self._write(int(step), state)

@@ -17,8 +17,9 @@ from torch.distributed import checkpoint as dcp
 from torch.distributed.checkpoint.metadata import MetadataIndex
 from torch.distributed.checkpoint.planner import WriteItemType
 
-from torch_xla import _replicas, _steps
 from torch_xla._compat import saving
+from torch_xla._core import steps
+from torch_xla._distributed import replicas
 
 _OWN_KEY = re.compile(r"(?P<key>.*)@replica(?P<rank>\d+)of(?P<size>\d+)", re.DOTALL)
 
@@ -26,7 +27,7 @@ _OWN_KEY = re.compile(r"(?P<key>.*)@replica(?P<rank>\d+)of(?P<size>\d+)", re.DOT
 def _rank_and_size() -> tuple[int, int]:
     if dist.is_initialized():
         return dist.get_rank(), dist.get_world_size()
-    return _replicas.place().rank, _replicas.place().size
+    return replicas.place().rank, replicas.place().size
 
 
 def _renamed(index: MetadataIndex, key: str) -> MetadataIndex:
@@ -200,5 +201,5 @@ def prime_optimizer(optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:
         parameter.copy_(value)
         parameter.grad = gradient
     before.clear()
-    _steps.sync(wait=True)
+    steps.sync(wait=True)
     return optimizer

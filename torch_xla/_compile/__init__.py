@@ -1,0 +1,1 @@
+"""Tracing Python code into functions: loops, branches and exports."""

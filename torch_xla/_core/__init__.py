@@ -1,0 +1,1 @@
+"""Devices, steps, start-up and exit: what every program uses."""

@@ -1,0 +1,1 @@
+"""Replicas, their groups and their exchanges."""
