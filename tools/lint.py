@@ -31,7 +31,7 @@ def compiler_flags() -> list[str]:
         sysconfig.get_path("include"),
     ]
     includes = [f"-isystem{folder}" for folder in folders]
-    vectors = ["-mavx2", "-mfma", "-DROUTINES=avx2_routines"]  # for src/kernels/simd
+    vectors = ["-mavx2", "-mfma", "-DROUTINES=avx2_routines"]  # for src/cpu/kernels/simd
     definitions = ["-DNDEBUG", "-DAT_PER_OPERATOR_HEADERS"]
     return ["-std=c++20", *vectors, *definitions, f"-I{ROOT}/src", *includes]
 

@@ -7,7 +7,7 @@
 #include <ATen/ops/empty_strided.h>
 #include <torch/library.h>
 
-#include "device/sharding.h"
+#include "device/own_ops/sharding.h"
 #include "device/storage.h"
 #include "lower/tensor.h"
 

@@ -8,7 +8,7 @@
 #include "device/factories.h"
 #include "device/record.h"
 #include "device/storage.h"
-#include "run/backend.h"
+#include "compile/backend.h"
 #include "run/interruption.h"
 #include "run/runtime.h"
 #include "trace/kernel.h"

@@ -13,7 +13,7 @@
 
 #include "device/factories.h"
 #include "device/storage.h"
-#include "device/strided_gradients.h"
+#include "device/autograd/strided_gradients.h"
 #include "run/runtime.h"
 #include "trace/kernel.h"
 

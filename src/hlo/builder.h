@@ -22,7 +22,7 @@ struct Module {
 /// Owns one program. While it lives, its thread's operations on Values append to it.
 class Builder {
  public:
-  /// `calls_kernels` lets the program call src/kernels, which ties it to this process's CPU plugin.
+  /// `calls_kernels` lets the program call src/cpu/kernels, which ties it to this process's CPU plugin.
   explicit Builder(bool calls_kernels = false);
   ~Builder();
   Builder(const Builder&) = delete;

@@ -1,13 +1,13 @@
-// Calls of the kernels in src/kernels, in place of instructions that XLA's CPU code is slow at.
+// Calls of the kernels in src/cpu/kernels, in place of instructions that XLA's CPU code is slow at.
 #pragma once
 
 #include <bit>
 #include <optional>
 
 #include "hlo/contraction.h"
-#include "kernels/normalization.h"
-#include "kernels/product.h"
-#include "kernels/reduction.h"
+#include "cpu/kernels/normalization.h"
+#include "cpu/kernels/product.h"
+#include "cpu/kernels/reduction.h"
 
 namespace lazuli::hlo {
 

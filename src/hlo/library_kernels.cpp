@@ -1,7 +1,7 @@
 #include "hlo/library_kernels.h"
 
 #include "hlo/host_kernels.h"
-#include "kernels/library.h"
+#include "cpu/kernels/library.h"
 
 namespace lazuli::hlo {
 namespace {

@@ -1,4 +1,4 @@
-// Calls of the kernels in kernels/library.h. Each gives an undefined value where it does not suit.
+// Calls of the kernels in cpu/kernels/library.h. Each gives an undefined value where it does not suit.
 #pragma once
 
 #include "hlo/contraction.h"

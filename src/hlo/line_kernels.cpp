@@ -2,8 +2,8 @@
 
 #include "hlo/host_kernels.h"
 #include "hlo/sinking.h"
-#include "kernels/lines.h"
-#include "kernels/paste.h"
+#include "cpu/kernels/lines.h"
+#include "cpu/kernels/paste.h"
 
 namespace lazuli::hlo {
 namespace {
@@ -68,7 +68,7 @@ Value concat_by_kernel(const Values& parts, const Shape& shape) {
       !std::ranges::all_of(parts, fits_kernels)) {
     return {};
   }
-  // The plan is described in kernels/paste.h.
+  // The plan is described in cpu/kernels/paste.h.
   Ints plan{byte_size(parts[0].dtype())};
   Values storages;
   for (const Value& part : parts) {

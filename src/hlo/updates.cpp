@@ -10,7 +10,7 @@
 
 #include "hlo/builder.h"
 #include "hlo/host_kernels.h"
-#include "kernels/formula.h"
+#include "cpu/kernels/formula.h"
 
 namespace lazuli::hlo {
 namespace {

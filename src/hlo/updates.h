@@ -6,7 +6,7 @@
 namespace lazuli::hlo {
 
 /// Gives the elementwise updates that end a program, an optimizer's above all, to one call of
-/// kernels/formula.h. XLA would compile a loop for each result, which is half the work of compiling
+/// cpu/kernels/formula.h. XLA would compile a loop for each result, which is half the work of compiling
 /// a training step, and would pass over the memory once for each.
 ///
 /// `replaced[i]` is the parameter whose memory `results[i]` takes over, or undefined.

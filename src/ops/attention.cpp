@@ -4,7 +4,7 @@
 
 #include "hlo/host_kernels.h"
 #include "hlo/padded.h"
-#include "kernels/attention.h"
+#include "cpu/kernels/attention.h"
 #include "lower/lowering.h"
 
 namespace lazuli::lower {

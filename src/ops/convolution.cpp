@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "hlo/host_kernels.h"
-#include "kernels/convolution.h"
+#include "cpu/kernels/convolution.h"
 #include "ops/spatial.h"
 
 namespace lazuli::lower {

@@ -1,4 +1,4 @@
-// The vector of indices that device/ranges.cpp makes ranges and patterns from.
+// The vector of indices that device/composites/ranges.cpp makes ranges and patterns from.
 #include "lower/lowering.h"
 
 namespace lazuli::lower {

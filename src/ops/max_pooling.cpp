@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "hlo/host_kernels.h"
-#include "kernels/pooling.h"
+#include "cpu/kernels/pooling.h"
 #include "ops/pooling.h"
 
 namespace lazuli::lower {

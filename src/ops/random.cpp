@@ -1,4 +1,4 @@
-// The sources of all random numbers. device/random.cpp shapes them into distributions.
+// The sources of all random numbers. device/composites/random.cpp shapes them into distributions.
 #include "base/philox.h"
 #include "lower/lowering.h"
 

@@ -1,7 +1,7 @@
-// The loop of a recurrent layer over time, and that of its gradient. device/recurrent.cpp defines
+// The loop of a recurrent layer over time, and that of its gradient. device/own_ops/recurrent.cpp defines
 // the two ops, and keeps all that does not depend on the previous step outside them.
 #include "hlo/host_kernels.h"
-#include "kernels/recurrence.h"
+#include "cpu/kernels/recurrence.h"
 #include "lower/lowering.h"
 
 namespace lazuli::lower {

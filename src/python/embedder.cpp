@@ -1,4 +1,4 @@
-#include "run/embedder.h"
+#include "compile/embedder.h"
 
 #include <algorithm>
 #include <unordered_set>

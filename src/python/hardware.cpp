@@ -4,8 +4,8 @@
 #include "hlo/precision.h"
 #include "pjrt/description.h"
 #include "python/bindings.h"
-#include "run/backend.h"
-#include "run/narrowing.h"
+#include "compile/backend.h"
+#include "compile/narrowing.h"
 
 namespace lazuli::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "device/sharding.h"
+#include "device/own_ops/sharding.h"
 
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
@@ -6,7 +6,7 @@
 #include "device/storage.h"
 #include "pjrt/topology.h"
 #include "python/bindings.h"
-#include "run/backend.h"
+#include "compile/backend.h"
 #include "run/runtime.h"
 
 namespace lazuli::python {

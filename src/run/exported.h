@@ -2,7 +2,7 @@
 #pragma once
 
 #include "run/capture.h"
-#include "run/codegen.h"
+#include "compile/codegen.h"
 
 namespace lazuli::run {
 

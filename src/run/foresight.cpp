@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "run/backend.h"
+#include "compile/backend.h"
 #include "run/interpreter.h"
 #include "run/memory.h"
-#include "run/narrowing.h"
+#include "compile/narrowing.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
 

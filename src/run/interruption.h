@@ -5,7 +5,7 @@
 #include <c10/util/Exception.h>
 
 #include "lower/context.h"
-#include "run/embedder.h"
+#include "compile/embedder.h"
 
 namespace lazuli::run {
 

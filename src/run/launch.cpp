@@ -1,10 +1,10 @@
 #include "run/launch.h"
 
-#include "run/backend.h"
-#include "run/host_call.h"
+#include "compile/backend.h"
+#include "compile/host_call.h"
 #include "run/memory.h"
-#include "run/partitioner.h"
-#include "run/threads.h"
+#include "compile/partitioner.h"
+#include "compile/threads.h"
 #include "trace/op.h"
 
 namespace lazuli::run {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/metrics.h"
-#include "run/compiler.h"
+#include "compile/compiler.h"
 #include "trace/unwind.h"
 
 namespace lazuli::run {

@@ -1,7 +1,7 @@
 #include "run/memory.h"
 
-#include "run/backend.h"
-#include "run/narrowing.h"
+#include "compile/backend.h"
+#include "compile/narrowing.h"
 #include "run/shards.h"
 #include "trace/kernel.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "run/backend.h"
-#include "run/narrowing.h"
-#include "run/partitioner.h"
+#include "compile/backend.h"
+#include "compile/narrowing.h"
+#include "compile/partitioner.h"
 #include "trace/function.h"
 
 namespace lazuli::run {

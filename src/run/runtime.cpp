@@ -3,15 +3,15 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "run/backend.h"
+#include "compile/backend.h"
 #include "run/capture.h"
-#include "run/embedder.h"
+#include "compile/embedder.h"
 #include "run/foresight.h"
 #include "run/interpreter.h"
 #include "run/memory.h"
-#include "run/narrowing.h"
+#include "compile/narrowing.h"
 #include "run/shards.h"
-#include "run/verify.h"
+#include "debug/verify.h"
 #include "trace/function.h"
 #include "trace/kernel.h"
 #include "trace/recording.h"

@@ -6,7 +6,7 @@
 #include "run/failures.h"
 #include "run/interruption.h"
 #include "run/launch.h"
-#include "run/observer.h"
+#include "debug/observer.h"
 #include "run/steps.h"
 
 namespace lazuli::run {

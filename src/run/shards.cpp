@@ -3,9 +3,9 @@
 #include <set>
 
 #include "lower/tensor.h"
-#include "run/backend.h"
+#include "compile/backend.h"
 #include "run/memory.h"
-#include "run/narrowing.h"
+#include "compile/narrowing.h"
 #include "trace/kernel.h"
 
 namespace lazuli::run {

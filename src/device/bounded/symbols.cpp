@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-#include "run/embedder.h"
+#include "compile/embedder.h"
 
 namespace lazuli::device::bounded {
 namespace {

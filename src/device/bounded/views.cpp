@@ -5,7 +5,7 @@
 #include <ATen/WrapDimUtils.h>
 
 #include "device/bounded/rules.h"
-#include "device/strided_gradients.h"
+#include "device/autograd/strided_gradients.h"
 
 namespace lazuli::device::bounded {
 namespace {

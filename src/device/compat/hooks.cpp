@@ -4,7 +4,7 @@
 
 #include "device/generator.h"
 #include "device/storage.h"
-#include "run/backend.h"
+#include "compile/backend.h"
 
 namespace lazuli::device {
 

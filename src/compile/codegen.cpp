@@ -1,0 +1,292 @@
+#include "compile/codegen.h"
+
+#include <limits>
+#include <map>
+#include <ranges>
+
+#include "hlo/padded.h"
+#include "hlo/updates.h"
+#include "compile/arithmetic.h"
+#include "compile/backend.h"
+#include "compile/host_call.h"
+#include "compile/inlining.h"
+#include "compile/narrowing.h"
+#include "compile/partitioner.h"
+#include "trace/op.h"
+#include "trace/open_sizes.h"
+
+namespace lazuli::run {
+
+using hlo::Value;
+using hlo::Values;
+using trace::Cell;
+using trace::Node;
+using trace::Signature;
+
+namespace {
+
+/// A pack's entry holds the node in its upper half. In its lower half, the node's offsets are
+/// counted after its numbers.
+constexpr int node_shift = 32;
+
+class Generator {
+ public:
+  Generator(const trace::Graph& graph, const std::vector<bool>& moving)
+      : graph_(graph), moving_(moving), values_(graph.value_count) {}
+
+  Source run() {
+    if (Backend::get().is_partitioned) partitioner_.emplace(graph_);
+    follow_storages();
+    declare_inputs();
+    Values results = emit_nodes();
+    Values replaced(results.size());
+    for (const int64_t donated : interface_.donated) {
+      const Info& input = info(*graph_.inputs[donated]);
+      replaced[input.heir] = input.value;
+    }
+    results = gather_updates(std::move(results), replaced);
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = cast(results[i], resting_type(*graph_.outputs[i]->layout).dtype);
+    interface_.report_length = static_cast<int32_t>(report_.size());
+    if (!report_.empty()) results.push_back(stack(report_, 0));
+    results = with_cpu_arithmetic(std::move(results));
+    hlo::Module module = partitioner_ ? partitioner_->finish(results) : builder_.finish(results);
+    if (partitioner_) interface_.placement = std::make_shared<Placement>(partitioner_->placement());
+    interface_.packs = std::move(module.packs);
+    interface_.callers = callers_of_host(graph_);
+    return {std::move(module.text), std::move(interface_)};
+  }
+
+  Values run_inline(const Values& inputs, const Inlining& inlining) {
+    inlining_ = &inlining;
+    for (size_t i = 0; i < inputs.size(); ++i) info(*graph_.inputs[i]).value = inputs[i];
+    return emit_nodes();
+  }
+
+ private:
+  static constexpr int32_t before_graph = -1;
+
+  struct Info {
+    Value value;                  // with its axes in the order of memory
+    int32_t born = before_graph;  // the node that gave the storage its first value
+    int32_t heir = -1;            // the output that holds the storage's last value
+  };
+
+  Info& info(const Cell& cell) { return values_[cell.value]; }
+
+  void follow_storages() {
+    for (int32_t i = 0; i < std::ssize(graph_.outputs); ++i) info(*graph_.outputs[i]).heir = i;
+    for (const Node* node : std::views::reverse(graph_.nodes)) {
+      const auto& writes = node->signature->writes;
+      for (size_t i = 0; i < writes.size(); ++i) {
+        const int32_t heir = info(*node->written(i)).heir;
+        if (heir >= 0) info(*node->inputs[writes[i].input]).heir = heir;
+      }
+    }
+  }
+
+  void declare_inputs() {
+    for (int64_t i = 0; i < std::ssize(graph_.inputs); ++i) {
+      const Cell& input = *graph_.inputs[i];
+      const int64_t heir = info(input).heir;
+      std::vector<hlo::Attribute> attributes;
+      if (heir >= 0 && graph_.outputs[heir] != &input) {
+        attributes.push_back({"tf.aliasing_output", text(heir, " : i32")});
+        interface_.donated.push_back(i);
+      }
+      const hlo::Type type = resting_type(*input.layout);
+      const Value parameter = partitioner_ ? partitioner_->parameter(input, type, attributes, heir)
+                                           : builder_.parameter(type, std::move(attributes));
+      info(input).value = cast(parameter, trace::carrier_type(input.layout->dtype));
+    }
+  }
+
+  Value value_of(const Cell& cell) {
+    if (cell.has_value()) return info(cell).value;
+    const hlo::Type type = cell.layout->stored_type();
+    return full(type.shape, 0, type.dtype);
+  }
+
+  Value number(int64_t index, DType dtype, bool weak) {
+    if (inlining_ != nullptr)
+      return inlining_->number(*graph_.nodes[position_], index, dtype, weak);
+    return builder_.number(int64_t{position_} << node_shift | index, dtype, weak);
+  }
+
+  trace::NumberSource numbers() {
+    return [this](int64_t index, DType dtype, bool weak) { return number(index, dtype, weak); };
+  }
+
+  std::vector<lower::Offset> offsets_of(const Node& node) {
+    std::vector<lower::Offset> offsets;
+    for (int64_t i = 0; i < std::ssize(node.offsets); ++i, ++operand_position_) {
+      const bool moves = !moving_.empty() && moving_[operand_position_];
+      offsets.push_back(
+          {node.offsets[i],
+           moves ? number(std::ssize(node.numbers) + i, DType::s64, false) : Value()});
+    }
+    return offsets;
+  }
+
+  void report(CheckSite site, Value flag, Values details) {
+    if (inlining_ != nullptr)
+      return inlining_->checks.push_back({flag, details, site.raises, std::move(site.message)});
+    if (partitioner_) partitioner_->share_check(flag, details);
+    site.is_host_call = flag.dtype() == DType::s64;
+    site.node = position_;
+    site.position = static_cast<int32_t>(report_.size());
+    site.detail_count = static_cast<int32_t>(details.size());
+    interface_.checks.push_back(std::move(site));
+    report_.push_back(cast(flag, DType::s64));
+    report_.insert(report_.end(), details.begin(), details.end());
+    const Value here =
+        select(cast(flag, DType::pred), hlo::constant(position_, DType::s32), none_failed);
+    first_failed_ = first_failed_.defined() ? minimum(first_failed_, here) : here;
+    guards_.clear();
+  }
+
+  /// Holds back a write to a storage that lasts, if a check has failed since that was born. A
+  /// select here fuses with the write; one at the end of the program would keep the old value
+  /// alive.
+  Value guarded(const Cell& old, Value written, Value unwritten) {
+    if (interface_.checks.empty() || !old.has_value()) return written;
+    const Info& storage = info(old);
+    if (storage.heir < 0 || interface_.checks.back().node < storage.born) return written;
+    Value& guard = guards_[storage.born];
+    if (!guard.defined()) guard = eq(first_failed_, none_failed) | (first_failed_ < storage.born);
+    return select(guard, written, unwritten);
+  }
+
+  /// Returns the new tensors that are defined, and updates the storages that are written.
+  Values emit_lowered(const Node& node, const std::vector<lower::Offset>& offsets,
+                      Values& storages) {
+    const Signature& signature = *node.signature;
+    const std::optional<trace::OpenSizes> open = trace::open_sizes_in_program(node, storages);
+    const auto open_view = [&](size_t operand) { return open ? open->view(operand) : nullptr; };
+    Values operands;
+    for (size_t i = 0; i < offsets.size(); ++i) {
+      const Signature::Operand& operand = signature.operands[i];
+      const Value storage = storages[operand.input];
+      operands.push_back(open_view(i) != nullptr ? read_view(storage, *open_view(i), offsets[i])
+                                                 : read_view(storage, operand.view, offsets[i]));
+    }
+    lower::Context context(trace::carrier_type(signature.default_dtype));
+    const trace::Applied applied =
+        apply_lowering(signature, operands, numbers(), open ? &*open : nullptr);
+    for (const lower::Check& check : context.checks) {
+      report({.raises = check.raises, .message = check.message}, check.failed, check.details);
+    }
+    // The signature's written operands are these, less the ones that turned out to be only read.
+    auto wanted = signature.written_operands.begin();
+    for (size_t i = 0; i < applied.contents.size() && wanted != signature.written_operands.end();
+         ++i) {
+      if (applied.written_operands[i] != *wanted) continue;
+      const int32_t index = *wanted++;
+      const Signature::Operand& operand = signature.operands[index];
+      const Value contents =
+          guarded(*node.inputs[operand.input], cast(applied.contents[i], operand.view.dtype),
+                  operands[index]);
+      Value& storage = storages[operand.input];
+      const bool is_blank =
+          !node.inputs[operand.input]->has_value() && signature.written_operands.size() == 1;
+      storage = open_view(index) != nullptr
+                    ? write_view(storage, *open_view(index), offsets[index], contents, is_blank)
+                    : write_view(storage, operand.view, offsets[index], contents);
+    }
+    Values results;
+    for (size_t i = 0; i < applied.results.size(); ++i) {
+      if (const trace::LayoutPtr& layout = signature.results[i]) {
+        const Value result =
+            cast(applied.results[i], applied.results[i].dtype());  // no longer weak
+        const Value stored = transpose(result, lower::memory_order(layout->strides));
+        results.push_back(is_open(stored) ? reflow(stored, layout->stored_type().shape) : stored);
+      }
+    }
+    return results;
+  }
+
+  Values emit_on_host(const Node& node, const std::vector<lower::Offset>& offsets,
+                      Values& storages) {
+    HostCall call = emit_host_call(node.signature, storages, offsets, numbers());
+    report({}, call.ticket, {});
+    for (const Signature::Write& write : std::views::reverse(node.signature->writes)) {
+      storages[write.input] =
+          guarded(*node.inputs[write.input], call.results.back(), storages[write.input]);
+      call.results.pop_back();
+    }
+    return call.results;
+  }
+
+  void emit_node(const Node& node) {
+    const Signature& signature = *node.signature;
+    if (node.location != nullptr && Backend::get().settings.locate_in_hlo) {
+      builder_.locate(text(signature.op->name, ' ', *node.location));
+    }
+    Values storages;
+    for (const trace::CellPtr& input : node.inputs) storages.push_back(value_of(*input));
+    if (partitioner_) partitioner_->enter(node, storages);
+    const std::vector<lower::Offset> offsets = offsets_of(node);
+    const Values results = signature.route == Signature::Route::lowered
+                               ? emit_lowered(node, offsets, storages)
+                               : emit_on_host(node, offsets, storages);
+    auto result = results.begin();
+    for (size_t i = 0; i < signature.results.size(); ++i) {
+      if (node.results[i]) define(*node.results[i], *result++, position_);
+    }
+    for (size_t i = 0; i < signature.writes.size(); ++i) {
+      const Cell& old = *node.inputs[signature.writes[i].input];
+      define(*node.written(i), storages[signature.writes[i].input],
+             old.has_value() ? info(old).born : position_);
+    }
+  }
+
+  Values emit_nodes() {
+    for (; position_ < std::ssize(graph_.nodes); ++position_) emit_node(*graph_.nodes[position_]);
+    Values results;
+    for (const Cell* output : graph_.outputs) results.push_back(value_of(*output));
+    return results;
+  }
+
+  void define(const Cell& cell, Value value, int32_t born) {
+    if (value.type() != cell.layout->stored_type()) {
+      bug(text(graph_.nodes[position_]->signature->op->name, " changed its result's type"));
+    }
+    info(cell).value = partitioner_ ? partitioner_->define(cell, value) : value;
+    info(cell).born = born;
+  }
+
+  static constexpr int32_t none_failed = std::numeric_limits<int32_t>::max();
+
+  const trace::Graph& graph_;
+  const std::vector<bool>& moving_;
+  const Inlining* inlining_ = nullptr;
+  hlo::Builder& builder_ = hlo::Builder::current();
+  std::vector<Info> values_;
+  std::optional<Partitioner> partitioner_;
+  Interface interface_;
+  Values report_;
+  Value first_failed_;               // the first node so far whose check failed
+  std::map<int32_t, Value> guards_;  // by the birth of the storage
+  int32_t position_ = 0;
+  size_t operand_position_ = 0;
+};
+
+}  // namespace
+
+Source generate(const trace::Graph& graph, const std::vector<bool>& moving, bool calls_kernels) {
+  hlo::Builder builder(calls_kernels);
+  return Generator(graph, moving).run();
+}
+
+Values emit_graph(const trace::Graph& graph, const Values& inputs, const Inlining& inlining) {
+  return Generator(graph, {}).run_inline(inputs, inlining);
+}
+
+Literal number_in(const trace::Graph& graph, int64_t entry) {
+  const Node& node = *graph.nodes[entry >> node_shift];
+  const size_t index = static_cast<uint32_t>(entry);
+  return index < node.numbers.size() ? node.numbers[index]
+                                     : node.offsets[index - node.numbers.size()];
+}
+
+}  // namespace lazuli::run

@@ -1,0 +1,169 @@
+#include "compile/compiler.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/lru.h"
+#include "base/metrics.h"
+#include "hlo/precision.h"
+#include "pjrt/compile_options.h"
+#include "pjrt/exit.h"
+#include "compile/backend.h"
+#include "compile/disk_cache.h"
+#include "compile/embedder.h"
+#include "compile/flags.h"
+#include "compile/footprint.h"
+#include "compile/partitioner.h"
+#include "compile/threads.h"
+
+namespace lazuli::run {
+namespace {
+
+struct Flags {
+  Flags() = default;
+  explicit Flags(pjrt::Options given)
+      : options(std::move(given)),
+        hash(options.empty() ? Hash() : hash_of(pjrt::compile_options(options))) {}
+
+  pjrt::Options options;
+  Hash hash;
+};
+
+thread_local Flags thread_flags;
+
+struct Shelf {
+  std::mutex mutex;
+  std::optional<Lru<Compilation>> programs;
+  Footprint footprint;
+  Flags flags;
+
+  Hash with_flags(Hash key) const {
+    key.add(flags.hash);
+    key.add(thread_flags.hash);
+    key.add(static_cast<uint64_t>(is_single_threaded()));
+    key.add(static_cast<uint64_t>(hlo::product_precision.load()));
+    return key;
+  }
+};
+
+Shelf& shelf() {
+  static Shelf& shared = *new Shelf;
+  return shared;
+}
+
+std::unique_ptr<pjrt::Executable> load_or_compile(const std::string& text,
+                                                  const pjrt::Options& flags, bool partitioned) {
+  const Backend& backend = Backend::get();
+  const int64_t capacity = backend.settings.disk_cache_bytes;
+  Hash key = backend.fingerprint;
+  key.add(pjrt::compile_options(flags));
+  key.add(text);
+  if (partitioned) key.add(backend.client.devices().size());
+  if (const auto entry = capacity > 0 ? load_entry(key) : std::nullopt) {
+    try {
+      auto executable = backend.client.deserialize(*entry);
+      Counter::named("PersistentCacheHit").add();
+      return executable;
+    } catch (const Error&) {
+      Counter::named("PersistentCacheDeserializeFailure").add();
+    }
+  }
+  Counter::named("UncachedCompile").add();
+  auto executable = backend.client.compile(text, flags, partitioned);
+  try {
+    if (capacity > 0) store_entry(key, executable->serialize(), capacity);
+  } catch (const Error&) {
+    Counter::named("PersistentCacheSerializeFailure").add();
+  }
+  return executable;
+}
+
+std::shared_ptr<const Program> build(Source source, const pjrt::Options& flags) {
+  const Clock::time_point start = Clock::now();
+  std::shared_ptr<const Placement>& placement = source.interface.placement;
+  auto executable = load_or_compile(source.text, flags, placement != nullptr);
+  if (placement) placement = std::make_shared<Placement>(placement->settled(*executable));
+  Metric::named("CompileTime").add_span(start);
+  auto program = std::make_shared<Program>();
+  program->interface = std::move(source.interface);
+  program->executable = std::move(executable);
+  program->charge = Footprint::charge(source.text);
+  return program;
+}
+
+class StatusLine {
+ public:
+  explicit StatusLine(size_t node_count) : node_count_(node_count) {}
+  StatusLine(const StatusLine&) = delete;
+  StatusLine& operator=(const StatusLine&) = delete;
+  ~StatusLine() {
+    if (shown_ && is_terminal_) std::fputs("\r\033[K", stderr);
+  }
+
+  void update() {
+    const int64_t seconds =
+        std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - start_).count();
+    if (seconds < next_) return;
+    next_ = is_terminal_ ? seconds + 1 : std::min(2 * seconds, seconds + 30);
+    shown_ = true;
+    std::fputs(text(is_terminal_ ? "\r" : "", "torch_xla: compiling a graph of ", node_count_,
+                    " ops, ", seconds, " s so far", is_terminal_ ? "\033[K" : "\n")
+                   .c_str(),
+               stderr);
+  }
+
+ private:
+  size_t node_count_;
+  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
+  Clock::time_point start_ = Clock::now();
+  int64_t next_ = 2;
+  bool shown_ = false;
+};
+
+}  // namespace
+
+Compilation find_program(const Hash& key) {
+  const std::lock_guard lock(shelf().mutex);
+  const Compilation* found =
+      shelf().programs ? shelf().programs->find(shelf().with_flags(key)) : nullptr;
+  return found != nullptr ? *found : Compilation();
+}
+
+Compilation start_compilation(const Hash& key, Source source) {
+  const std::lock_guard lock(shelf().mutex);
+  if (!shelf().programs) shelf().programs.emplace(Backend::get().settings.programs_in_memory);
+  shelf().footprint.make_room(*shelf().programs, source.text);
+  pjrt::Options flags = thread_flags.options;
+  flags.insert(shelf().flags.options.begin(), shelf().flags.options.end());
+  flags = with_defaults(std::move(flags), source.text);
+  if (is_single_threaded()) add_single_thread_flags(flags);
+  std::packaged_task<std::shared_ptr<const Program>()> task(
+      [source = std::move(source), flags = std::move(flags),
+       busy = std::make_unique<pjrt::Busy>()]() mutable {
+        const auto until_done = std::move(busy);  // the task lives as long as its result
+        return build(std::move(source), flags);
+      });
+  Compilation compilation = task.get_future().share();
+  std::thread(std::move(task)).detach();
+  return (*shelf().programs)[shelf().with_flags(key)] = compilation;
+}
+
+void wait_for_compilation(const Compilation& compilation, size_t node_count) {
+  StatusLine status(node_count);
+  wait_for(compilation, [&] { status.update(); });
+}
+
+void set_compile_flags(pjrt::Options flags) {
+  const std::lock_guard lock(shelf().mutex);
+  shelf().flags = Flags(std::move(flags));
+}
+
+void set_thread_flags(pjrt::Options flags) { thread_flags = Flags(std::move(flags)); }
+
+size_t programs_in_memory() {
+  const std::lock_guard lock(shelf().mutex);
+  return shelf().programs ? shelf().programs->size() : 0;
+}
+
+}  // namespace lazuli::run

@@ -1,0 +1,32 @@
+// From StableHLO to programs: the caches, and the threads that compile.
+#pragma once
+
+#include <future>
+
+#include "compile/codegen.h"
+
+namespace lazuli::run {
+
+struct Program {
+  Interface interface;
+  std::unique_ptr<pjrt::Executable> executable;
+  Charge charge;  // for the memory that it takes itself
+};
+
+/// A program that may still be compiling. It holds the compiler's error if there was one.
+using Compilation = std::shared_future<std::shared_ptr<const Program>>;
+
+/// Not valid if the program is not in memory.
+Compilation find_program(const Hash& key);
+/// Loads or compiles it on a thread of its own, which goes on if the caller stops waiting.
+Compilation start_compilation(const Hash& key, Source source);
+/// Stays open to Ctrl-C, and shows that it is alive if it takes long.
+void wait_for_compilation(const Compilation& compilation, size_t node_count);
+
+/// Overrides XLA's flags for the programs that are looked up from now on.
+void set_compile_flags(pjrt::Options flags);
+/// The calling thread's own flags, which override those.
+void set_thread_flags(pjrt::Options flags);
+size_t programs_in_memory();
+
+}  // namespace lazuli::run
