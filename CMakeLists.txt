@@ -40,7 +40,7 @@ function(sources_in variable)
   set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
-# The folders that do not see PyTorch. Lowerings run once per signature, so they build at -O1.
+# The folders that do not see PyTorch.
 sources_in(COMPILER_SOURCES base pjrt hlo lower)
 add_library(compiler OBJECT ${COMPILER_SOURCES})
 target_include_directories(compiler SYSTEM PRIVATE ${PJRT_INCLUDE})
@@ -59,8 +59,10 @@ foreach(name ${INSTRUCTION_SETS})
   target_compile_definitions(${name} PRIVATE ROUTINES=${name}_routines)
 endforeach()
 
-sources_in(OP_SOURCES ops)
-add_library(ops OBJECT ${OP_SOURCES})
+# Lowerings run once for each signature and passes once for each program, so they build at -O1.
+sources_in(OP_SOURCES ops passes)
+file(GLOB CPU_PASS_SOURCES CONFIGURE_DEPENDS src/cpu/*.cpp)
+add_library(ops OBJECT ${OP_SOURCES} ${CPU_PASS_SOURCES})
 target_compile_options(ops PRIVATE -O1)
 
 set(CORE compiler kernels ${INSTRUCTION_SETS} ops)

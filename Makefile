@@ -24,10 +24,10 @@ test: build $(VENV)/.test
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: $(VENV)/.lint $(VENV)/.test
-	$(BIN)/python tools/lint.py
+	$(BIN)/python -m tools.lint
 
 format: $(VENV)/.lint
-	$(BIN)/python tools/lint.py --fix
+	$(BIN)/python -m tools.lint --fix
 
 bench: build $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)

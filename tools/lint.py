@@ -1,13 +1,15 @@
-"""Runs ruff, mypy, clang-format and clang-tidy over the repository; `--fix` formats it instead."""
+"""Runs ruff, mypy, clang-format, clang-tidy and the check of includes; `--fix` formats instead."""
 
 import argparse
-import importlib.metadata
 import os
 import subprocess
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from tools import layers
+from tools.packaging import pjrt_header, pytorch_folders
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -22,12 +24,11 @@ def passes(tool: str, *arguments: object) -> bool:
 
 def compiler_flags() -> list[str]:
     """The build's own flags name GCC's precompiled header, which Clang cannot read."""
-    torch = Path(str(importlib.metadata.distribution("torch").locate_file("torch/include")))
-    plugin = importlib.metadata.distribution("xla-cpu-pjrt")
+    torch = pytorch_folders.find()[0] / "include"
     folders = [
         torch,
         torch / "torch/csrc/api/include",
-        plugin.locate_file("xla_plugins/xla_cpu_pjrt/include"),
+        pjrt_header.folder(),
         sysconfig.get_path("include"),
     ]
     includes = [f"-isystem{folder}" for folder in folders]
@@ -43,6 +44,13 @@ def tidy(sources: list[Path]) -> bool:
             lambda file: passes("clang-tidy", "-quiet", file, "--", *flags), sources
         )
         return all(list(verdicts))
+
+
+def includes_point_down() -> bool:
+    found = list(layers.violations(ROOT / "src"))
+    for violation in found:
+        print(violation, flush=True)
+    return not found
 
 
 def main() -> int:
@@ -61,6 +69,7 @@ def main() -> int:
         checks = {
             "ruff format": lambda: passes("ruff", "format", "--diff"),
             "ruff check": lambda: passes("ruff", "check"),
+            "includes": includes_point_down,
             "mypy": lambda: passes("mypy"),
             "clang-format": lambda: passes("clang-format", "-n", "-Werror", *sources, *headers),
             "clang-tidy": lambda: tidy(sources),

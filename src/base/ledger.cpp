@@ -5,9 +5,9 @@
 
 namespace lazuli {
 
-Ledger& Ledger::of(const void* device) {
+Ledger& Ledger::of(int device) {
   static std::mutex mutex;
-  static auto& ledgers = *new std::map<const void*, Ledger>;  // tensors may be freed during exit
+  static auto& ledgers = *new std::map<int, Ledger>;  // tensors may be freed during exit
   const std::lock_guard lock(mutex);
   return ledgers[device];
 }

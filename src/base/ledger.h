@@ -9,7 +9,7 @@ namespace lazuli {
 
 struct Ledger {
   /// It lives as long as the process.
-  static Ledger& of(const void* device);
+  static Ledger& of(int device);
 
   std::atomic<int64_t> used = 0;
   std::atomic<int64_t> peak = 0;

@@ -14,9 +14,8 @@
 #include "pjrt/description.h"
 #include "pjrt/ffi.h"
 #include "pjrt/recycling.h"
-#include "compile/embedder.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 namespace {
 
 std::atomic<Backend*> instance = nullptr;
@@ -48,16 +47,19 @@ Hash fingerprint_of(const pjrt::Client& client, const std::string& library_path)
   return hash;
 }
 
-/// `xla_backend_extra_options` is no flag of a single compilation: XLA reads it from the
-/// environment, once, while the client is made. So this takes it out of `flags` and puts it there.
+/// It is no flag of a single compilation: XLA reads it from the environment, once, while the client
+/// is made.
+const std::string extra_options = "xla_backend_extra_options";
+
 class ExtraOptions {
  public:
-  explicit ExtraOptions(pjrt::Options& flags) {
-    const auto ours = flags.extract("xla_backend_extra_options");
+  explicit ExtraOptions(const pjrt::Options& flags) {
+    const auto ours = flags.find(extra_options);
     const bool flags_are_a_file = !users_.value_or("--").starts_with('-');
-    if (!ours || flags_are_a_file) return;
-    const std::string& options = std::get<std::string>(ours.mapped());
-    setenv("XLA_FLAGS", text("--", ours.key(), '=', options, ' ', users_.value_or("")).c_str(), 1);
+    if (ours == flags.end() || flags_are_a_file) return;
+    const std::string& options = std::get<std::string>(ours->second);
+    setenv("XLA_FLAGS", text("--", extra_options, '=', options, ' ', users_.value_or("")).c_str(),
+           1);
   }
   ~ExtraOptions() { users_ ? setenv("XLA_FLAGS", users_->c_str(), 1) : unsetenv("XLA_FLAGS"); }
   ExtraOptions(const ExtraOptions&) = delete;
@@ -66,12 +68,6 @@ class ExtraOptions {
  private:
   std::optional<std::string> users_ = text_setting("XLA_FLAGS");
 };
-
-void take_all_devices(Backend& backend) {
-  if (backend.client.devices().size() == 1) return;
-  backend.is_partitioned = true;
-  backend.shares_host_memory = backend.can_call_host = backend.can_call_kernels = false;
-}
 
 }  // namespace
 
@@ -94,21 +90,53 @@ Settings::Settings()
       disk_cache_bytes(std::min<int64_t>(count_setting("XLA_PERSISTENT_CACHE_MB", 2048), 1L << 40)
                        << 20) {}
 
-Backend::Backend(Settings settings, const PluginChoice& plugin)
-    : settings(std::move(settings)),
-      client(plugin.library_path, plugin.options),
-      plugin_flags(plugin.flags),
-      shares_host_memory(client.platform() == "cpu" && !this->settings.as_accelerator),
-      has_ffi_functions(shares_host_memory && pjrt::install_ffi_functions(client)),
-      can_call_host(has_ffi_functions),
-      can_call_kernels(can_call_host && kernels::available()),
-      fingerprint(fingerprint_of(client, plugin.library_path)) {
+Backend::Loaded::Loaded(const PluginChoice& plugin, bool wants_functions)
+    : client(plugin.library_path, plugin.options),
+      fingerprint(fingerprint_of(client, plugin.library_path)),
+      has_functions(wants_functions && client.platform() == "cpu" &&
+                    pjrt::install_ffi_functions(client)) {
   if (client.platform() == "cpu") pjrt::recycle_large_blocks(plugin.library_path);
+}
+
+const Backend::Loaded& Backend::loaded() const {
+  if (const Loaded* known = loaded_.load(std::memory_order_acquire)) return *known;
+  const std::lock_guard lock(mutex_);
+  if (loaded_ == nullptr) {
+    const ExtraOptions until_made(plugin_.flags);
+    loaded_ = new Loaded(plugin_, !settings.as_accelerator);
+  }
+  return *loaded_;
+}
+
+Backend::Backend(Settings settings, PluginChoice plugin)
+    : settings(std::move(settings)), plugin_(std::move(plugin)) {
+  if (plugin_.is_own_cpu) {
+    platform = "cpu";
+    device_count = std::get<int64_t>(plugin_.options.at("cpu_device_count"));
+  } else {
+    platform = client().platform();
+    device_count = std::ssize(client().devices());
+  }
+  shares_host_memory = platform == "cpu" && !this->settings.as_accelerator;
+  owns_threads = shares_host_memory && (plugin_.is_own_cpu || loaded().has_functions);
+  target = {.kind = shares_host_memory ? Target::Kind::cpu : Target::Kind::portable,
+            .has_cpu_compiler = platform == "cpu",
+            .calls_host = owns_threads,
+            .calls_kernels = owns_threads && kernels::available(),
+            .flags = plugin_.flags};
+  target.flags.erase(extra_options);
+  pjrt::watch_forks();
+}
+
+void Backend::take_all_devices() {
+  if (device_count == 1) return;
+  target.partitions = device_count;
+  shares_host_memory = target.calls_host = target.calls_kernels = false;
 }
 
 bool Backend::started() { return instance != nullptr; }
 
-void Backend::partition() { take_all_devices(*instance); }
+void Backend::partition() { instance.load()->take_all_devices(); }
 
 const Backend& Backend::get() {
   if (pjrt::in_forked_child()) {
@@ -126,12 +154,11 @@ const Backend& Backend::get() {
     const bool is_spmd = flag_setting("XLA_USE_SPMD");
     kernels::available();
     setenv("TF_CPP_MIN_LOG_LEVEL", "3", 0);  // XLA's errors reach us as values; its log is noise
-    const ExtraOptions until_made(plugin.flags);
-    auto* backend = new Backend(std::move(settings), plugin);
-    if (is_spmd) take_all_devices(*backend);
+    auto* backend = new Backend(std::move(settings), std::move(plugin));
+    if (is_spmd) backend->take_all_devices();
     instance = backend;
   }
   return *instance;
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -1,13 +1,14 @@
 #pragma once
 
+#include <atomic>
+#include <mutex>
 #include <optional>
 
 #include "base/hash.h"
-#include "pjrt/client.h"
+#include "compile/embedder.h"
+#include "compile/target.h"
 
-namespace lazuli::run {
-
-struct PluginChoice;
+namespace lazuli::compile {
 
 enum class Tier : uint8_t { automatic, compiled, interpreted };
 enum class DumpFormat : uint8_t { text, dot, hlo, stablehlo };
@@ -41,19 +42,36 @@ class Backend {
   /// Switches SPMD on, if there are several devices. Nothing may be pending or in flight.
   static void partition();
 
-  Settings settings;
-  pjrt::Client client;
-  pjrt::Options plugin_flags;
-  bool is_partitioned = false;  // each program runs on all devices
-  bool shares_host_memory;
-  bool has_ffi_functions;
-  bool can_call_host;
-  bool can_call_kernels;
+  /// Our own CPU plugin is loaded only now, so a job that compiles nothing does without it.
+  const pjrt::Client& client() const { return loaded().client; }
+  PJRT_Device* device(int index) const { return client().devices().at(index); }
   /// Covers all that a compiled program depends on beyond its text and flags.
-  Hash fingerprint;
+  const Hash& fingerprint() const { return loaded().fingerprint; }
+  bool is_partitioned() const { return target.partitions > 1; }
+
+  Settings settings;
+  Target target;  // before the user's preferences
+  std::string platform;
+  int64_t device_count = 0;
+  bool shares_host_memory = false;
+  bool owns_threads = false;  // our functions can reach the plugin's pool
 
  private:
-  Backend(Settings settings, const PluginChoice& plugin);
+  struct Loaded {
+    Loaded(const PluginChoice& plugin, bool wants_functions);
+
+    pjrt::Client client;
+    Hash fingerprint;
+    bool has_functions;
+  };
+
+  Backend(Settings settings, PluginChoice plugin);
+  const Loaded& loaded() const;
+  void take_all_devices();
+
+  PluginChoice plugin_;
+  mutable std::mutex mutex_;
+  mutable std::atomic<const Loaded*> loaded_ = nullptr;
 };
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

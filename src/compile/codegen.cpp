@@ -4,18 +4,18 @@
 #include <map>
 #include <ranges>
 
-#include "hlo/padded.h"
-#include "hlo/updates.h"
-#include "compile/arithmetic.h"
 #include "compile/backend.h"
 #include "compile/host_call.h"
 #include "compile/inlining.h"
 #include "compile/narrowing.h"
 #include "compile/partitioner.h"
+#include "hlo/padded.h"
+#include "trace/folding.h"
+#include "trace/function.h"
 #include "trace/op.h"
 #include "trace/open_sizes.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 using hlo::Value;
 using hlo::Values;
@@ -34,27 +34,22 @@ class Generator {
   Generator(const trace::Graph& graph, const std::vector<bool>& moving)
       : graph_(graph), moving_(moving), values_(graph.value_count) {}
 
-  Source run() {
-    if (Backend::get().is_partitioned) partitioner_.emplace(graph_);
+  Source run(const Target& target, const AfterPass& after) {
+    if (target.partitions > 1) partitioner_.emplace(graph_, target.partitions);
     follow_storages();
     declare_inputs();
     Values results = emit_nodes();
-    Values replaced(results.size());
-    for (const int64_t donated : interface_.donated) {
-      const Info& input = info(*graph_.inputs[donated]);
-      replaced[input.heir] = input.value;
-    }
-    results = gather_updates(std::move(results), replaced);
     for (size_t i = 0; i < results.size(); ++i)
       results[i] = cast(results[i], resting_type(*graph_.outputs[i]->layout).dtype);
     interface_.report_length = static_cast<int32_t>(report_.size());
     if (!report_.empty()) results.push_back(stack(report_, 0));
-    results = with_cpu_arithmetic(std::move(results));
-    hlo::Module module = partitioner_ ? partitioner_->finish(results) : builder_.finish(results);
+    partitioner_ ? partitioner_->set_results(results) : builder_.set_results(results);
+    run_passes(builder_, target, after);
+    hlo::Module module = builder_.print();
     if (partitioner_) interface_.placement = std::make_shared<Placement>(partitioner_->placement());
     interface_.packs = std::move(module.packs);
     interface_.callers = callers_of_host(graph_);
-    return {std::move(module.text), std::move(interface_)};
+    return {std::move(module.text), std::move(interface_), barriers_in(builder_.main())};
   }
 
   Values run_inline(const Values& inputs, const Inlining& inlining) {
@@ -90,13 +85,15 @@ class Generator {
       const Cell& input = *graph_.inputs[i];
       const int64_t heir = info(input).heir;
       std::vector<hlo::Attribute> attributes;
-      if (heir >= 0 && graph_.outputs[heir] != &input) {
+      const bool is_donated = heir >= 0 && graph_.outputs[heir] != &input;
+      if (is_donated) {
         attributes.push_back({"tf.aliasing_output", text(heir, " : i32")});
         interface_.donated.push_back(i);
       }
       const hlo::Type type = resting_type(*input.layout);
       const Value parameter = partitioner_ ? partitioner_->parameter(input, type, attributes, heir)
                                            : builder_.parameter(type, std::move(attributes));
+      if (is_donated) builder_.main().arguments.back().instruction().meaning = hlo::Donation{heir};
       info(input).value = cast(parameter, trace::carrier_type(input.layout->dtype));
     }
   }
@@ -110,7 +107,7 @@ class Generator {
   Value number(int64_t index, DType dtype, bool weak) {
     if (inlining_ != nullptr)
       return inlining_->number(*graph_.nodes[position_], index, dtype, weak);
-    return builder_.number(int64_t{position_} << node_shift | index, dtype, weak);
+    return builder_.number(int64_t{position_} << node_shift | (first_number_ + index), dtype, weak);
   }
 
   trace::NumberSource numbers() {
@@ -119,8 +116,9 @@ class Generator {
 
   std::vector<lower::Offset> offsets_of(const Node& node) {
     std::vector<lower::Offset> offsets;
-    for (int64_t i = 0; i < std::ssize(node.offsets); ++i, ++operand_position_) {
-      const bool moves = !moving_.empty() && moving_[operand_position_];
+    const bool may_move = !moving_.empty() && &node == graph_.nodes[position_];
+    for (int64_t i = 0; i < std::ssize(node.offsets); ++i) {
+      const bool moves = may_move && moving_[operand_position_++];
       offsets.push_back(
           {node.offsets[i],
            moves ? number(std::ssize(node.numbers) + i, DType::s64, false) : Value()});
@@ -217,8 +215,34 @@ class Generator {
     return call.results;
   }
 
+  void emit_folded(const Node& node) {
+    std::vector<trace::Slot> slots;
+    for (const trace::CellPtr& input : node.inputs) slots.push_back({input});
+    trace::Unrolling unrolling(*node.signature->folded, trace::pointers_to(slots), node.numbers);
+    while (unrolling.advance()) {
+      const std::unique_ptr<Node> part = unrolling.make_node();
+      for (const trace::CellPtr& result : part->results) {
+        if (result) result->value = static_cast<int32_t>(values_.size());
+        values_.emplace_back();
+      }
+      const auto& writes = part->signature->writes;
+      for (size_t i = 0; i < writes.size(); ++i) {
+        const Cell& old = *part->inputs[writes[i].input];
+        if (old.has_value()) info(*part->written(i)).heir = info(old).heir;
+      }
+      emit_node(*part);
+      first_number_ += std::ssize(part->numbers);
+    }
+    first_number_ = 0;
+    for (size_t i = 0; i < node.results.size(); ++i) {
+      const Info last = info(*unrolling.slot(trace::storage_behind(node, i)).cell);
+      define(*node.results[i], last.value, last.born);
+    }
+  }
+
   void emit_node(const Node& node) {
     const Signature& signature = *node.signature;
+    if (signature.folded) return emit_folded(node);
     if (node.location != nullptr && Backend::get().settings.locate_in_hlo) {
       builder_.locate(text(signature.op->name, ' ', *node.location));
     }
@@ -269,13 +293,15 @@ class Generator {
   std::map<int32_t, Value> guards_;  // by the birth of the storage
   int32_t position_ = 0;
   size_t operand_position_ = 0;
+  int64_t first_number_ = 0;  // of the part of a folded node that is being emitted
 };
 
 }  // namespace
 
-Source generate(const trace::Graph& graph, const std::vector<bool>& moving, bool calls_kernels) {
-  hlo::Builder builder(calls_kernels);
-  return Generator(graph, moving).run();
+Source generate(const trace::Graph& graph, const Target& target, const std::vector<bool>& moving,
+                const AfterPass& after) {
+  hlo::Builder builder(target.calls_host);
+  return Generator(graph, moving).run(target, after);
 }
 
 Values emit_graph(const trace::Graph& graph, const Values& inputs, const Inlining& inlining) {
@@ -289,4 +315,4 @@ Literal number_in(const trace::Graph& graph, int64_t entry) {
                                      : node.offsets[index - node.numbers.size()];
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "hlo/builder.h"
+#include "compile/flags.h"
+#include "compile/pipeline.h"
 #include "trace/tape.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 struct Placement;
 
@@ -31,14 +32,15 @@ struct Interface {
 struct Source {
   std::string text;
   Interface interface;
+  Barriers barriers = Barriers::anywhere;
 };
 
 /// `moving` tells, for each operand of each node in turn, whether its offset is an input of the
-/// program; if it is empty, none is. Without `calls_kernels`, lowered ops are plain StableHLO.
-Source generate(const trace::Graph& graph, const std::vector<bool>& moving = {},
-                bool calls_kernels = false);
+/// program; if it is empty, none is.
+Source generate(const trace::Graph& graph, const Target& target,
+                const std::vector<bool>& moving = {}, const AfterPass& after = {});
 
 /// The value that an entry of a NumberPack stands for in this graph.
 Literal number_in(const trace::Graph& graph, int64_t entry);
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -6,46 +6,28 @@
 
 #include "base/lru.h"
 #include "base/metrics.h"
-#include "hlo/precision.h"
-#include "pjrt/compile_options.h"
-#include "pjrt/exit.h"
 #include "compile/backend.h"
 #include "compile/disk_cache.h"
 #include "compile/embedder.h"
 #include "compile/flags.h"
 #include "compile/footprint.h"
 #include "compile/partitioner.h"
-#include "compile/threads.h"
+#include "pjrt/compile_options.h"
+#include "pjrt/exit.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 namespace {
-
-struct Flags {
-  Flags() = default;
-  explicit Flags(pjrt::Options given)
-      : options(std::move(given)),
-        hash(options.empty() ? Hash() : hash_of(pjrt::compile_options(options))) {}
-
-  pjrt::Options options;
-  Hash hash;
-};
-
-thread_local Flags thread_flags;
 
 struct Shelf {
   std::mutex mutex;
   std::optional<Lru<Compilation>> programs;
   Footprint footprint;
-  Flags flags;
-
-  Hash with_flags(Hash key) const {
-    key.add(flags.hash);
-    key.add(thread_flags.hash);
-    key.add(static_cast<uint64_t>(is_single_threaded()));
-    key.add(static_cast<uint64_t>(hlo::product_precision.load()));
-    return key;
-  }
 };
+
+Hash with_target(Hash key, const Target& target) {
+  key.add(target.hash());
+  return key;
+}
 
 Shelf& shelf() {
   static Shelf& shared = *new Shelf;
@@ -56,13 +38,13 @@ std::unique_ptr<pjrt::Executable> load_or_compile(const std::string& text,
                                                   const pjrt::Options& flags, bool partitioned) {
   const Backend& backend = Backend::get();
   const int64_t capacity = backend.settings.disk_cache_bytes;
-  Hash key = backend.fingerprint;
+  Hash key = backend.fingerprint();
   key.add(pjrt::compile_options(flags));
   key.add(text);
-  if (partitioned) key.add(backend.client.devices().size());
+  if (partitioned) key.add(backend.client().devices().size());
   if (const auto entry = capacity > 0 ? load_entry(key) : std::nullopt) {
     try {
-      auto executable = backend.client.deserialize(*entry);
+      auto executable = backend.client().deserialize(*entry);
       Counter::named("PersistentCacheHit").add();
       return executable;
     } catch (const Error&) {
@@ -70,7 +52,7 @@ std::unique_ptr<pjrt::Executable> load_or_compile(const std::string& text,
     }
   }
   Counter::named("UncachedCompile").add();
-  auto executable = backend.client.compile(text, flags, partitioned);
+  auto executable = backend.client().compile(text, flags, partitioned);
   try {
     if (capacity > 0) store_entry(key, executable->serialize(), capacity);
   } catch (const Error&) {
@@ -123,21 +105,19 @@ class StatusLine {
 
 }  // namespace
 
-Compilation find_program(const Hash& key) {
+Compilation find_program(const Hash& key, const Target& target) {
   const std::lock_guard lock(shelf().mutex);
   const Compilation* found =
-      shelf().programs ? shelf().programs->find(shelf().with_flags(key)) : nullptr;
+      shelf().programs ? shelf().programs->find(with_target(key, target)) : nullptr;
   return found != nullptr ? *found : Compilation();
 }
 
-Compilation start_compilation(const Hash& key, Source source) {
+Compilation start_compilation(const Hash& key, const Target& target, Source source) {
+  Backend::get().client();  // loading it sets a variable, which no other thread of ours should do
   const std::lock_guard lock(shelf().mutex);
   if (!shelf().programs) shelf().programs.emplace(Backend::get().settings.programs_in_memory);
   shelf().footprint.make_room(*shelf().programs, source.text);
-  pjrt::Options flags = thread_flags.options;
-  flags.insert(shelf().flags.options.begin(), shelf().flags.options.end());
-  flags = with_defaults(std::move(flags), source.text);
-  if (is_single_threaded()) add_single_thread_flags(flags);
+  pjrt::Options flags = flags_for(target, source.barriers);
   std::packaged_task<std::shared_ptr<const Program>()> task(
       [source = std::move(source), flags = std::move(flags),
        busy = std::make_unique<pjrt::Busy>()]() mutable {
@@ -146,7 +126,7 @@ Compilation start_compilation(const Hash& key, Source source) {
       });
   Compilation compilation = task.get_future().share();
   std::thread(std::move(task)).detach();
-  return (*shelf().programs)[shelf().with_flags(key)] = compilation;
+  return (*shelf().programs)[with_target(key, target)] = compilation;
 }
 
 void wait_for_compilation(const Compilation& compilation, size_t node_count) {
@@ -154,16 +134,9 @@ void wait_for_compilation(const Compilation& compilation, size_t node_count) {
   wait_for(compilation, [&] { status.update(); });
 }
 
-void set_compile_flags(pjrt::Options flags) {
-  const std::lock_guard lock(shelf().mutex);
-  shelf().flags = Flags(std::move(flags));
-}
-
-void set_thread_flags(pjrt::Options flags) { thread_flags = Flags(std::move(flags)); }
-
 size_t programs_in_memory() {
   const std::lock_guard lock(shelf().mutex);
   return shelf().programs ? shelf().programs->size() : 0;
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

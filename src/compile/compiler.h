@@ -5,7 +5,7 @@
 
 #include "compile/codegen.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 struct Program {
   Interface interface;
@@ -17,16 +17,12 @@ struct Program {
 using Compilation = std::shared_future<std::shared_ptr<const Program>>;
 
 /// Not valid if the program is not in memory.
-Compilation find_program(const Hash& key);
+Compilation find_program(const Hash& key, const Target& target);
 /// Loads or compiles it on a thread of its own, which goes on if the caller stops waiting.
-Compilation start_compilation(const Hash& key, Source source);
+Compilation start_compilation(const Hash& key, const Target& target, Source source);
 /// Stays open to Ctrl-C, and shows that it is alive if it takes long.
 void wait_for_compilation(const Compilation& compilation, size_t node_count);
 
-/// Overrides XLA's flags for the programs that are looked up from now on.
-void set_compile_flags(pjrt::Options flags);
-/// The calling thread's own flags, which override those.
-void set_thread_flags(pjrt::Options flags);
 size_t programs_in_memory();
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -16,7 +16,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 namespace {
 
 namespace fs = std::filesystem;
@@ -137,4 +137,4 @@ void store_entry(const Hash& key, std::string_view contents, int64_t capacity) {
   }
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

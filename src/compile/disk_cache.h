@@ -7,7 +7,7 @@
 
 #include "base/hash.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 /// Replaces the folder that the environment names.
 void use_cache_folder(std::string folder, bool read_only);
@@ -18,4 +18,4 @@ std::optional<std::string> load_entry(const Hash& key);
 /// Then removes the least recently used entries, until the folder holds at most `capacity` bytes.
 void store_entry(const Hash& key, std::string_view contents, int64_t capacity);
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -10,12 +10,13 @@
 
 #include "pjrt/client.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 struct PluginChoice {
   std::string library_path;
-  pjrt::Options options;  // of the client
-  pjrt::Options flags;    // of each compilation
+  pjrt::Options options;    // of the client
+  pjrt::Options flags;      // of each compilation
+  bool is_own_cpu = false;  // then we know what it can do without loading it
 };
 
 struct Embedder {
@@ -42,4 +43,4 @@ void wait_for(const Future& future, const std::function<void()>& tick = {}) {
   }
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -1,10 +1,15 @@
 #pragma once
 
-#include "pjrt/client.h"
+#include "compile/target.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
-/// The user's flags for XLA, and ours for compiling `text` where the user has given none.
-pjrt::Options with_defaults(pjrt::Options flags, std::string_view text);
+/// Where a program has optimization barriers, which two of XLA's CPU passes mishandle.
+enum class Barriers : uint8_t { none, outside_regions, anywhere };
 
-}  // namespace lazuli::run
+Barriers barriers_in(const hlo::Region& main);
+
+/// The target's flags for XLA, and ours where it has none.
+pjrt::Options flags_for(const Target& target, Barriers barriers);
+
+}  // namespace lazuli::compile

@@ -4,7 +4,7 @@
 
 #include "base/machine.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 namespace {
 
 constexpr int64_t mappings_of_a_kernel = 3;  // code, constants and data
@@ -43,4 +43,4 @@ void Footprint::free_mappings(Lru<Compilation>& programs, std::string_view text)
   spare_mappings_ = std::min(most / 4 * 3 - expected, expected / 4);
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

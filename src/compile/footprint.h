@@ -3,7 +3,7 @@
 #include "base/lru.h"
 #include "compile/compiler.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 /// Keeps the programs in memory within what the process may have. Each kernel of a program on the
 /// CPU takes memory mappings, and XLA ends the process when the system refuses one.
@@ -20,4 +20,4 @@ class Footprint {
   int64_t spare_mappings_ = 0;  // at the least, so that they need not be counted each time
 };
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

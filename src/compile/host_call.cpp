@@ -13,7 +13,7 @@
 #include "trace/kernel.h"
 #include "trace/op.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 using trace::Hole;
 using trace::Signature;
@@ -161,4 +161,4 @@ std::exception_ptr claim_host_error(int64_t ticket) {
   return entry.mapped();
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -4,7 +4,7 @@
 #include "trace/apply.h"
 #include "trace/tape.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 struct HostCall {
   hlo::Values results;  // the new tensors that are defined, then the storages that are written
@@ -21,4 +21,4 @@ std::vector<trace::SignaturePtr> callers_of_host(const trace::Graph& graph);
 
 std::exception_ptr claim_host_error(int64_t ticket);
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -2,7 +2,7 @@
 
 #include "hlo/movement.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 using hlo::Value;
 using hlo::Values;
@@ -15,12 +15,10 @@ Values emit_function(const trace::Function& function, const Values& parameters,
   std::unordered_map<const Cell*, Value> values;
   std::vector<trace::CellPtr> held;
   std::vector<trace::Slot> slots(parameters.size());
-  std::vector<trace::Slot*> pointers;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const trace::LayoutPtr& layout = function.storages[function.parameters[i]];
     slots[i].cell = held.emplace_back(c10::make_intrusive<Cell>(layout, Cell::State::ready, 0));
     values[slots[i].cell.get()] = reshape(parameters[i], layout->stored_type().shape);
-    pointers.push_back(&slots[i]);
   }
 
   // In place of its numbers, each node gets their positions.
@@ -32,7 +30,7 @@ Values emit_function(const trace::Function& function, const Values& parameters,
   };
 
   trace::Tape tape;
-  trace::Unrolling unrolling(function, pointers, positions);
+  trace::Unrolling unrolling(function, trace::pointers_to(slots), positions);
   while (unrolling.advance()) tape.append(unrolling.make_node());
   const trace::Graph graph = tape.select({}, {});
   Values inputs;
@@ -59,4 +57,4 @@ Values report_of(const std::vector<lower::Check>& checks) {
   return report;
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -4,7 +4,7 @@
 #include "trace/function.h"
 #include "trace/tape.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 /// Where a graph's numbers come from and its checks go, if it is not a program of its own.
 struct Inlining {
@@ -24,4 +24,4 @@ hlo::Values emit_function(const trace::Function& function, const hlo::Values& pa
 /// Each check's flag, followed by its details.
 hlo::Values report_of(const std::vector<lower::Check>& checks);
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -1,9 +1,9 @@
 #include "compile/narrowing.h"
 
 #include "base/settings.h"
-#include "hlo/precision.h"
+#include "compile/preferences.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 namespace {
 
 struct Narrowing {
@@ -25,7 +25,7 @@ std::atomic<bool> is_settled = false;
 const Narrowing& settled() {
   static const Narrowing narrowing = [] {
     const Narrowing asked = asked_for();
-    if (asked != Narrowing()) hlo::product_precision = hlo::Precision::fastest;
+    if (asked != Narrowing()) prefer_precision(Precision::fastest);
     is_settled = true;
     return asked;
   }();
@@ -46,4 +46,4 @@ hlo::Type resting_type(const trace::Layout& layout) {
   return type;
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -4,7 +4,7 @@
 
 #include "trace/layout.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 /// Settled when the first tensor needs it, since frameworks set the variables after the import.
 bool narrows_floats();
@@ -14,4 +14,4 @@ bool narrowing_is_outdated();
 /// The array that holds a storage on the device.
 hlo::Type resting_type(const trace::Layout& layout);
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

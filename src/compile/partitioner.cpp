@@ -4,10 +4,9 @@
 
 #include "hlo/reduction.h"
 #include "pjrt/tiling.h"
-#include "compile/backend.h"
 #include "trace/op.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 using hlo::Ints;
 using hlo::Sharding;
@@ -64,7 +63,8 @@ Hash placement_hash(const trace::Graph& graph) {
   return hash;
 }
 
-Partitioner::Partitioner(const trace::Graph& graph) : graph_(graph), is_manual_(graph.value_count) {
+Partitioner::Partitioner(const trace::Graph& graph, int64_t device_count)
+    : graph_(graph), device_count_(device_count), is_manual_(graph.value_count) {
   for (const Cell* output : graph.outputs) {
     placement_.outputs.push_back({output->layout->sharding});
     placement_.ranks.push_back(std::ssize(output->layout->sizes));
@@ -103,7 +103,7 @@ void Partitioner::enter(const trace::Node& node, hlo::Values& storages) {
 
 void Partitioner::share_check(Value& flag, hlo::Values& details) const {
   if (!results_are_manual_) return;
-  const int64_t count = std::ssize(Backend::get().client.devices());
+  const int64_t count = device_count_;
   hlo::Values own{cast(flag, DType::s64)};
   own.insert(own.end(), details.begin(), details.end());
   const Sharding by_device({count}, hlo::range(count), {Ints{0}, Ints{}});
@@ -123,7 +123,7 @@ Value Partitioner::define(const Cell& cell, Value value) {
   return constrain(value, *cell.layout->sharding);
 }
 
-hlo::Module Partitioner::finish(hlo::Values results) {
+void Partitioner::set_results(hlo::Values results) {
   std::vector<std::vector<hlo::Attribute>> attributes(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     const Sharding whole(results[i].rank());
@@ -143,7 +143,7 @@ hlo::Module Partitioner::finish(hlo::Values results) {
     results[i] =
         resized(results[i], output.sharding->padded_sizes(hlo::bounds(results[i].shape())));
   }
-  return hlo::Builder::current().finish(results, attributes);
+  hlo::Builder::current().set_results(std::move(results), std::move(attributes));
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "hlo/builder.h"
-#include "run/shards.h"
+#include "trace/shards.h"
 #include "trace/tape.h"
 
-namespace lazuli::run {
+namespace lazuli::compile {
 
 /// How a program's outputs lie on the devices.
 struct Placement {
@@ -27,7 +27,7 @@ Hash placement_hash(const trace::Graph& graph);
 /// Follows the code generator through one graph.
 class Partitioner {
  public:
-  explicit Partitioner(const trace::Graph& graph);
+  Partitioner(const trace::Graph& graph, int64_t device_count);
 
   /// `heir` is the output that holds the storage's last value, or negative.
   hlo::Value parameter(const trace::Cell& input, const hlo::Type& type,
@@ -40,7 +40,7 @@ class Partitioner {
   /// Called for each of its results.
   hlo::Value define(const trace::Cell& cell, hlo::Value value);
   /// Results beyond the graph's outputs go to each device whole.
-  hlo::Module finish(hlo::Values results);
+  void set_results(hlo::Values results);
 
   const Placement& placement() const { return placement_; }
 
@@ -48,9 +48,10 @@ class Partitioner {
   void note_mesh(const hlo::Sharding& sharding);
 
   const trace::Graph& graph_;
+  int64_t device_count_;
   Placement placement_;
   std::vector<bool> is_manual_;  // for each value
   bool results_are_manual_ = false;
 };
 
-}  // namespace lazuli::run
+}  // namespace lazuli::compile

@@ -7,15 +7,20 @@
 #include "base/settings.h"
 #include "compile/backend.h"
 #include "compile/codegen.h"
-#include "trace/dump.h"
+#include "compile/preferences.h"
+#include "debug/dump.h"
+#include "debug/verify.h"
+#include "trace/description.h"
 #include "trace/op.h"
 
-namespace lazuli::run {
+namespace lazuli::debug {
 namespace {
 
 using Lines = std::vector<std::string>;
 
-const Settings& settings() { return Backend::get().settings; }
+using compile::DumpFormat;
+
+const compile::Settings& settings() { return compile::Backend::get().settings; }
 
 void append_to_file(const std::string& path, const std::string& contents) {
   std::ofstream file(path, std::ios::app);
@@ -39,7 +44,7 @@ void explain(std::string_view kind, const trace::Graph& graph, const Plan& plan,
               "  " + cause_text(occasion),
               "Graph Info:",
               "  Graph Hash: " + hash_shown(graph, plan).hex(),
-              text("  Number of Graph Ops: ", graph.nodes.size()),
+              text("  Number of Graph Ops: ", graph.op_count()),
               text("  Number of Graph Inputs: ", graph.inputs.size()),
               text("  Number of Graph Outputs: ", graph.outputs.size()),
               "Python Frame Triggered Execution:"};
@@ -66,7 +71,7 @@ void dump(const std::string& path, const trace::Graph& graph, const Plan& plan,
   if (format == DumpFormat::text || format == DumpFormat::dot) {
     out += format == DumpFormat::text ? ir_text(graph) : dot_text(graph);
   } else {
-    out += generate(graph, plan.moving).text;
+    out += compile::generate(graph, compile::current_target().portable(), plan.moving).text;
   }
   append_to_file(path, text(out, "\nGraph Hash: ", hash, "\n\n## END_GRAPH\n\n"));
 }
@@ -96,7 +101,13 @@ std::string_view advice(const trace::Signature& before, const trace::Signature& 
 
 }  // namespace
 
-bool Observer::wants_frames() { return settings().explain_level > 0 || settings().dump_file; }
+bool Observer::wants_frames() const { return settings().explain_level > 0 || settings().dump_file; }
+
+bool Observer::verifies() const { return Verification::wanted(); }
+
+std::function<void()> Observer::verification(const trace::Graph& graph, int device) {
+  return [copy = Verification(graph), device]() mutable { copy.run(device); };
+}
 
 Lines Observer::compare(const Compiled& now) const {
   if (compiled_.empty()) return {"This is the first graph to be compiled."};
@@ -146,7 +157,7 @@ void Observer::compiling(const trace::Graph& graph, const Plan& plan, const Occa
   recompiling_ = ++outlines_[graph.outline()] > 2;
   if (settings().log_graphs) {
     log_line("tensor",
-             text("Compiling a graph of ", graph.nodes.size(), " ops, hash ", plan.key.hex()));
+             text("Compiling a graph of ", graph.op_count(), " ops, hash ", plan.key.hex()));
   }
   if (settings().explain_level == 0) return;
   Compiled now{plan.key, graph.identity(), {}, graph.outputs.size()};
@@ -167,20 +178,20 @@ void Observer::compiled(Clock::duration waited) {
 
 void Observer::running(const trace::Graph& graph, const Plan& plan, const Occasion& occasion) {
   static Metric& size = Metric::named("TensorsGraphSize");
-  if (plan.compile) size.add(static_cast<double>(graph.nodes.size()));
+  if (plan.compile) size.add(static_cast<double>(graph.op_count()));
   if (const auto& path = settings().dump_file) dump(*path, graph, plan, occasion);
   const std::string_view tier = plan.compile ? "compiled" : "interpreted";
   if (settings().log_graphs) {
-    log_line("tensor", text("Executing a graph of ", graph.nodes.size(), " ops, ", tier, ", hash ",
+    log_line("tensor", text("Executing a graph of ", graph.op_count(), " ops, ", tier, ", hash ",
                             hash_shown(graph, plan).hex()));
   }
   if (settings().explain_level >= 2)
     explain("Execution", graph, plan, occasion, {text("Tier: ", tier)});
 }
 
-void Observer::read_took(Clock::duration time, size_t node_count) {
-  constexpr size_t too_few_to_optimise = 8;
-  if (node_count < too_few_to_optimise) {
+void Observer::read_took(Clock::duration time, int64_t op_count) {
+  constexpr int64_t too_few_to_optimise = 8;
+  if (op_count < too_few_to_optimise) {
     blame(read_time_, time,
           "reading values (item(), an `if` on a tensor) after only a few ops each");
   }
@@ -195,4 +206,4 @@ void Observer::blame(Clock::duration& account, Clock::duration time, std::string
                   activity, ". Run with PT_XLA_DEBUG_LEVEL=2 to see the lines that cause it.");
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::debug

@@ -2,33 +2,30 @@
 
 #include <deque>
 
-#include "base/metrics.h"
-#include "run/cause.h"
-#include "run/planner.h"
+#include "run/watcher.h"
 
-namespace lazuli::run {
+namespace lazuli::debug {
 
-/// One cut, as the user's program sees it.
-struct Occasion {
-  Cause cause{};
-  std::string_view op;              // that has to run at once
-  std::vector<std::string> frames;  // if anything is going to show them
-};
+using run::Occasion;
+using run::Plan;
 
 /// Tells the user what one device compiles and runs, and why: the debug files, the log, the
 /// explanations of PT_XLA_DEBUG_LEVEL, and the one warning that needs no setting.
-class Observer {
+class Observer final : public run::Watcher {
  public:
-  static bool wants_frames();
+  bool wants_frames() const override;
+  bool verifies() const override;
+  std::function<void()> verification(const trace::Graph& graph, int device) override;
 
-  void compiling(const trace::Graph& graph, const Plan& plan, const Occasion& occasion);
-  void compiled(Clock::duration waited);
-  void running(const trace::Graph& graph, const Plan& plan, const Occasion& occasion);
-  /// The time that a read spent on a cut of `node_count` nodes.
-  void read_took(Clock::duration time, size_t node_count);
+  void compiling(const trace::Graph& graph, const Plan& plan, const Occasion& occasion) override;
+  void compiled(Clock::duration waited) override;
+  void running(const trace::Graph& graph, const Plan& plan, const Occasion& occasion) override;
+  void read_took(Clock::duration time, int64_t op_count) override;
 
   /// A warning, once, if recompiling or small reads have taken most of the run.
-  std::optional<std::string> take_warning() { return std::exchange(warning_, std::nullopt); }
+  std::optional<std::string> take_warning() override {
+    return std::exchange(warning_, std::nullopt);
+  }
 
  private:
   struct Step {
@@ -55,4 +52,4 @@ class Observer {
   std::optional<std::string> warning_;
 };
 
-}  // namespace lazuli::run
+}  // namespace lazuli::debug

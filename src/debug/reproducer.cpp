@@ -6,12 +6,12 @@
 #include <filesystem>
 #include <fstream>
 
-#include "run/memory.h"
+#include "run/executor.h"
 #include "trace/function.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
 
-namespace lazuli::run {
+namespace lazuli::debug {
 
 using trace::Hole;
 
@@ -76,7 +76,7 @@ class Writer {
  private:
   std::string storage(size_t index) {
     const trace::Layout& layout = *node_.inputs[index]->layout;
-    const c10::Storage data = on_host(*node_.inputs[index]);
+    const c10::Storage data = run::on_host(*node_.inputs[index]);
     const auto count = layout.bytes / static_cast<int64_t>(c10::elementSize(layout.dtype));
     if (count > most_listed) {
       return text("torch.from_file(", python_string(save(data, index)), ", size=", count,
@@ -166,4 +166,4 @@ std::string reproducer(const trace::Node& node) {
   return "This program shows it:\n\n" + Writer(node).program();
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::debug

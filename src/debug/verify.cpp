@@ -7,17 +7,23 @@
 #include "base/settings.h"
 #include "compile/backend.h"
 #include "compile/embedder.h"
+#include "compile/narrowing.h"
+#include "compile/preferences.h"
+#include "debug/reproducer.h"
+#include "run/executor.h"
 #include "run/interpreter.h"
 #include "run/launch.h"
-#include "run/memory.h"
-#include "compile/narrowing.h"
-#include "debug/reproducer.h"
 #include "run/shards.h"
-#include "trace/dump.h"
+#include "trace/description.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
 
-namespace lazuli::run {
+namespace lazuli::debug {
+
+// NOLINTBEGIN(google-build-using-namespace): it is a small runtime of its own
+using namespace compile;
+using namespace run;
+// NOLINTEND(google-build-using-namespace)
 
 using trace::Cell;
 using trace::CellPtr;
@@ -196,9 +202,9 @@ std::shared_ptr<const Program> program_for(const trace::Graph& graph) {
   for (const Node* node : graph.nodes) {
     for (const int64_t offset : node->offsets) key.add(offset);
   }
-  Compilation compilation = find_program(key);
-  if (!compilation.valid())
-    compilation = start_compilation(key, generate(graph, {}, Backend::get().can_call_kernels));
+  const Target target = current_target();
+  Compilation compilation = find_program(key, target);
+  if (!compilation.valid()) compilation = start_compilation(key, target, generate(graph, target));
   wait_for_compilation(compilation, graph.nodes.size());
   return compilation.get();
 }
@@ -234,7 +240,7 @@ Verification::Verification(const trace::Graph& graph) {
   }
 }
 
-void Verification::run(PJRT_Device* device) {
+void Verification::run(int device) {
   if (nodes_.empty()) return;
   // Our own nodes hold each cell too, so every value is an output and nothing is donated.
   trace::Tape tape;
@@ -262,4 +268,4 @@ void Verification::run(PJRT_Device* device) {
   }
 }
 
-}  // namespace lazuli::run
+}  // namespace lazuli::debug

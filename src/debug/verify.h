@@ -3,9 +3,7 @@
 
 #include "trace/tape.h"
 
-struct PJRT_Device;
-
-namespace lazuli::run {
+namespace lazuli::debug {
 
 /// A copy of a graph and of its inputs' data, which shares nothing with the device's tape.
 class Verification {
@@ -17,10 +15,10 @@ class Verification {
 
   /// Runs the copy as one program that keeps every value. Each CPU kernel then gets the operands
   /// that its op had there, so that rounding does not add up. Throws at the first op that differs.
-  void run(PJRT_Device* device);
+  void run(int device);
 
  private:
   std::vector<trace::Node> nodes_;
 };
 
-}  // namespace lazuli::run
+}  // namespace lazuli::debug

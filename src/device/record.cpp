@@ -4,15 +4,15 @@
 
 #include <mutex>
 
+#include "compile/backend.h"
+#include "compile/embedder.h"
+#include "device/autograd/lost_gradients.h"
 #include "device/bounded/bounded.h"
 #include "device/call.h"
 #include "device/foreach.h"
 #include "device/immediate.h"
-#include "device/autograd/lost_gradients.h"
 #include "device/storage.h"
-#include "compile/backend.h"
 #include "run/capture.h"
-#include "compile/embedder.h"
 #include "run/runtime.h"
 #include "trace/infer.h"
 #include "trace/recording.h"
@@ -44,18 +44,11 @@ trace::SignaturePtr signature_of(const Call& call, run::Runtime& runtime,
     check_bounds(*signature, call);
     if (call.is_opaque) return signature;
     lock.unlock();
-    infer(*signature,
-          {call.offsets, call.numbers, call.writes_overlap, run::Backend::get().can_call_host});
+    infer(*signature, {call.offsets, call.numbers, call.writes_overlap,
+                       compile::Backend::get().target.calls_host});
     lock.lock();
     runtime.add_signature(lock, std::move(signature));
   }
-}
-
-bool can_wait(const Signature& signature, const Call& call) {
-  return signature.route != Signature::Route::immediate &&
-         std::ranges::all_of(signature.preconditions, [&](const lower::Precondition& condition) {
-           return condition.holds(call.numbers[condition.number]);
-         });
 }
 
 Returns returns_of(const trace::Node& node, std::span<c10::IValue> arguments,
@@ -113,6 +106,13 @@ void fallback(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
 
 }  // namespace
 
+bool can_wait(const Signature& signature, const Call& call) {
+  return signature.route != Signature::Route::immediate &&
+         std::ranges::all_of(signature.preconditions, [&](const lower::Precondition& condition) {
+           return condition.holds(call.numbers[condition.number]);
+         });
+}
+
 trace::SignaturePtr signature_of(const Call& call) {
   run::Runtime& runtime = run::Runtime::of(call.device);
   run::Runtime::Lock lock = runtime.lock();
@@ -127,8 +127,9 @@ Returns record(const trace::Op& op, std::span<c10::IValue> arguments) {
 
 Returns record(const trace::Op& op, std::span<c10::IValue> arguments, Call& call) {
   run::Runtime& runtime = run::Runtime::of(call.device);
-  const std::string* location =
-      run::Backend::get().settings.keep_locations ? run::embedder().user_location() : nullptr;
+  const std::string* location = compile::Backend::get().settings.keep_locations
+                                    ? compile::embedder().user_location()
+                                    : nullptr;
   run::Runtime::Lock lock = runtime.lock();
   runtime.make_room(lock);
   trace::SignaturePtr signature = signature_of(call, runtime, lock);

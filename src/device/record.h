@@ -15,6 +15,8 @@ Returns record(const trace::Op& op, std::span<c10::IValue> arguments);
 
 /// The two halves of `record`, for a call that has been looked at.
 trace::SignaturePtr signature_of(const Call& call);
+/// Whether the call need not run at once.
+bool can_wait(const trace::Signature& signature, const Call& call);
 Returns record(const trace::Op& op, std::span<c10::IValue> arguments, Call& call);
 
 }  // namespace lazuli::device

@@ -3,9 +3,11 @@
 #include <c10/core/DefaultDtype.h>
 #include <c10/util/flat_hash_map.h>
 
+#include "compile/backend.h"
 #include "device/generator.h"
 #include "device/storage.h"
 #include "run/runtime.h"
+#include "trace/folding.h"
 
 namespace lazuli::device {
 
@@ -35,6 +37,19 @@ void share_version(const at::Tensor& view, const at::Tensor& base) {
     view.unsafeGetTensorImpl()->set_version_counter(base.unsafeGetTensorImpl()->version_counter());
 }
 
+/// A folded node has fixed offsets and needs all its inputs. Captures, SPMD and the debugging aids
+/// look at each op.
+bool may_fold(const std::vector<trace::Slot*>& slots, const hlo::Ints& shifts) {
+  const compile::Backend& backend = compile::Backend::get();
+  const auto has_failed = [](const trace::Slot* slot) {
+    return slot->cell->state == trace::Cell::State::failed;
+  };
+  return run::Capture::current() == nullptr && !backend.is_partitioned() &&
+         !backend.settings.keep_locations && !backend.settings.dump_file &&
+         std::ranges::count(shifts, 0) == std::ssize(shifts) &&
+         std::ranges::none_of(slots, has_failed);
+}
+
 }  // namespace
 
 Hash form_of(const Tensors& arguments, bool with_offsets) {
@@ -60,7 +75,7 @@ Hash form_of(const Tensors& arguments, bool with_offsets) {
 }
 
 Replay::Replay(run::Capture& capture, const Tensors& arguments, const Tensors& outputs)
-    : captured_(capture.finish(outputs)) {
+    : captured_(capture.finish(outputs)), folded_(trace::fold(*captured_.function)) {
   std::unordered_map<const c10::TensorImpl*, int32_t> positions;
   for (int32_t i = 0; i < std::ssize(arguments); ++i) {
     positions.try_emplace(arguments[i].unsafeGetTensorImpl(), i);
@@ -142,7 +157,8 @@ Tensors Replay::operator()(const Tensors& arguments) {
     }
   }
 
-  trace::Unrolling unrolling(*captured_.function, slots, numbers, shifts);
+  trace::Unrolling unrolling(may_fold(slots, shifts) ? folded_ : *captured_.function, slots,
+                             numbers, shifts);
   while (unrolling.advance()) {
     runtime.make_room(lock);
     runtime.raise_unreported(lock);

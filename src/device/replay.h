@@ -1,4 +1,4 @@
-// Calling a captured function: its nodes go onto the tape without passing the dispatcher again.
+// Calling a captured function: it goes onto the tape folded, and without passing the dispatcher.
 #pragma once
 
 #include "run/capture.h"
@@ -34,6 +34,7 @@ class Replay {
   std::vector<Literal> next_numbers();
 
   run::Captured captured_;
+  trace::Function folded_;
   std::vector<size_t> arguments_;  // for each parameter that is one, the first that shows it
   hlo::Ints starts_;               // of those, in bytes
   std::vector<Output> outputs_;

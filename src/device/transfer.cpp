@@ -8,7 +8,7 @@
 #include "device/factories.h"
 #include "device/record.h"
 #include "device/storage.h"
-#include "compile/backend.h"
+#include "run/executor.h"
 #include "run/interruption.h"
 #include "run/runtime.h"
 #include "trace/kernel.h"
@@ -42,7 +42,7 @@ at::Tensor worth_reading(const at::Tensor& source) {
   constexpr size_t large = 1 << 20;
   const size_t bytes = source.storage().nbytes();
   const bool is_small_part = bytes > large && source.nbytes() < bytes / 2;
-  return is_small_part && !run::Backend::get().shares_host_memory ? source.clone() : source;
+  return is_small_part && !run::Executor::current().interprets() ? source.clone() : source;
 }
 
 void download(const at::Tensor& destination, const at::Tensor& source) {

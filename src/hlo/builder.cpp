@@ -10,8 +10,8 @@ namespace {
 thread_local Builder* innermost = nullptr;
 }
 
-Builder::Builder(bool calls_kernels)
-    : outer_(std::exchange(innermost, this)), calls_kernels_(calls_kernels) {}
+Builder::Builder(bool stays_in_process)
+    : outer_(std::exchange(innermost, this)), stays_in_process_(stays_in_process) {}
 Builder::~Builder() { innermost = outer_; }
 
 Builder& Builder::current() {
@@ -26,7 +26,7 @@ Instruction& Builder::store(Instruction instruction) {
   for (const Value& operand : instruction.operands) require(operand.defined(), "a tensor");
   padded::require_rule(instruction);
   instruction.id = std::ssize(instructions_);
-  instruction.location = std::ssize(locations_) - 1;
+  instruction.location = location_;
   return instructions_.emplace_back(std::move(instruction));
 }
 
@@ -48,7 +48,10 @@ Value Builder::number(int64_t index, DType dtype, bool weak) {
                      .unrounded = true}));
 }
 
-void Builder::locate(std::string where) { locations_.push_back(std::move(where)); }
+void Builder::locate(std::string where) {
+  location_ = std::ssize(locations_);
+  locations_.push_back(std::move(where));
+}
 
 Region Builder::region(const std::vector<Type>& arguments,
                        const std::function<Values(const Values&)>& body) {
@@ -67,40 +70,14 @@ Region Builder::region(const std::vector<Type>& arguments,
   return inner;
 }
 
-Values Builder::rewrite(Values results, const std::function<Value(Value)>& replace) {
-  Values replacements(instructions_.size());
+void Builder::set_results(Values results, std::vector<std::vector<Attribute>> attributes) {
   main_.results = std::move(results);
-  rewrite(main_, replace, replacements);
-  return std::exchange(main_.results, {});
+  result_attributes_ = std::move(attributes);
 }
 
-void Builder::rewrite(Region& region, const std::function<Value(Value)>& replace,
-                      Values& replacements) {
-  const auto update = [&](Values& values) {
-    for (Value& value : values) {
-      const Value replacement = replacements[value.instruction().id];
-      if (replacement.defined()) value = replacement;
-    }
-  };
-  Region* outer = std::exchange(open_, &region);
-  for (const Value& value : std::exchange(region.body, {})) {
-    Instruction& instruction = value.instruction();
-    update(instruction.operands);
-    for (Region& inner : instruction.regions) rewrite(inner, replace, replacements);
-    const size_t first_new = instructions_.size();
-    replacements[instruction.id] = replace(value);
-    for (size_t i = first_new; i < instructions_.size(); ++i)
-      instructions_[i].location = instruction.location;
-    region.body.push_back(value);
-  }
-  update(region.results);
-  open_ = outer;
-}
-
-Module Builder::finish(const Values& results,
-                       const std::vector<std::vector<Attribute>>& attributes) const {
-  return print({main_.arguments, main_.body, results}, attributes, instructions_.size(),
-               locations_);
+Module Builder::print() {
+  drop_unused();
+  return hlo::print(main_, result_attributes_, instructions_.size(), locations_);
 }
 
 }  // namespace lazuli::hlo

@@ -22,14 +22,14 @@ struct Module {
 /// Owns one program. While it lives, its thread's operations on Values append to it.
 class Builder {
  public:
-  /// `calls_kernels` lets the program call src/cpu/kernels, which ties it to this process's CPU plugin.
-  explicit Builder(bool calls_kernels = false);
+  /// `stays_in_process` lets the program call functions of ours, with `ffi_call`.
+  explicit Builder(bool stays_in_process = false);
   ~Builder();
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
   static Builder& current();
-  bool calls_kernels() const { return calls_kernels_; }
+  bool stays_in_process() const { return stays_in_process_; }
 
   /// `attributes` are those of the argument of `main`.
   Value parameter(Type type, std::vector<Attribute> attributes = {});
@@ -43,25 +43,35 @@ class Builder {
   Region region(const std::vector<Type>& arguments,
                 const std::function<Values(const Values&)>& body);
 
-  /// Calls `replace` on each instruction in turn, those of inner regions first. What it appends
-  /// comes before that instruction, and a value that it returns takes the instruction's place.
-  /// Gives what has become of `results`.
-  Values rewrite(Values results, const std::function<Value(Value)>& replace);
+  /// Ends the building. `attributes` is empty, or has those of each result.
+  void set_results(Values results, std::vector<std::vector<Attribute>> attributes = {});
+  /// The program, for passes to read and change.
+  Region& main() { return main_; }
 
-  /// StableHLO text, without the instructions that `results` do not need. `attributes` is empty, or
-  /// has those of each result.
-  Module finish(const Values& results,
-                const std::vector<std::vector<Attribute>>& attributes = {}) const;
+  /// Gives what takes the place of each of an instruction's results, or nothing to leave it.
+  using Rule = std::function<Values(Instruction&)>;
+  enum class Visits : uint8_t { old_ones, new_ones_too };
+  /// Applies `rule` to each instruction that the results need, in order and to those of inner
+  /// regions first. What it appends comes before that instruction.
+  void rewrite(const Rule& rule, Visits visits = Visits::old_ones);
+
+  /// MLIR text, without the instructions that the results do not need. It is StableHLO once all
+  /// composites have been expanded.
+  Module print();
 
  private:
+  class Rewriter;
+
   Instruction& store(Instruction instruction);
-  void rewrite(Region& region, const std::function<Value(Value)>& replace, Values& replacements);
+  void drop_unused();
 
   Builder* outer_;
-  bool calls_kernels_;
+  bool stays_in_process_;
   std::deque<Instruction> instructions_;
   std::vector<std::string> locations_;
+  int64_t location_ = -1;
   Region main_;
+  std::vector<std::vector<Attribute>> result_attributes_;
   Region* open_ = &main_;
 };
 

@@ -7,8 +7,28 @@
 
 namespace lazuli::hlo {
 
+struct ProductSizes {
+  int64_t batch = 1, rows = 1, columns = 1, depth = 1;
+};
+
 struct DotAxes {
   Ints a_contracting, b_contracting, a_batch, b_batch;
+
+  Ints a_free(Value a) const;
+  Ints b_free(Value b) const;
+  Shape shape(Value a, Value b) const;
+  ProductSizes sizes(Value a, Value b) const;
+};
+
+/// The composite that `dot` makes.
+struct Product {
+  static constexpr std::string_view name = "lazuli.product";
+  DotAxes axes;
+  DType dtype{};
+
+  Values expand(const Values& operands) const;
+  /// As elementwise products and a sum.
+  Value as_sum(Value a, Value b) const;
 };
 
 /// The result has the batch axes, then the other axes of `a`, then those of `b`.

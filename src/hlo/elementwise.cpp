@@ -1,13 +1,12 @@
 #include "hlo/elementwise.h"
 
+#include <array>
 #include <limits>
 #include <utility>
 
 #include "hlo/builder.h"
-#include "hlo/library_kernels.h"
 #include "hlo/movement.h"
 #include "hlo/padded.h"
-#include "hlo/sinking.h"
 
 namespace lazuli::hlo {
 namespace {
@@ -28,15 +27,11 @@ Value elementwise(std::string_view opcode, Values operands, DType dtype,
     if (operand.shape() != shape) shape = broadcast_shapes(shape, operand.shape());
   }
   for (Value& operand : operands) operand = broadcast_to(operand, shape);
-  const auto apply = [&](Values arrays, Shape sizes) {
-    const Value called = function_by_library(opcode, arrays);
-    return called.defined()
-               ? called
-               : emit(opcode, std::move(arrays), {dtype, std::move(sizes)}, std::move(attributes));
-  };
-  if (const std::optional<Sunk> sunk = sink_transpose(operands))
-    return sunk->restore(apply(sunk->arrays, sunk->arrange(shape)));
-  return apply(std::move(operands), std::move(shape));
+  return emit({.opcode = opcode,
+               .operands = std::move(operands),
+               .types = {{dtype, std::move(shape)}},
+               .attributes = std::move(attributes),
+               .is_elementwise = true})[0];
 }
 
 bool adapts(const Term& term) { return !term.value.defined() || term.value.weak(); }
@@ -53,17 +48,22 @@ Values in_one_type(const Term& a, const Term& b) {
   return {typed(a, dtype), typed(b, dtype)};
 }
 
-Value compare(std::string_view direction, const Term& a, const Term& b) {
+Value compare(Comparison comparison, const Term& a, const Term& b) {
+  constexpr std::array directions{"EQ", "NE", "LT", "LE", "GT", "GE"};
+  const std::string_view direction = directions.at(static_cast<size_t>(comparison));
   Values operands = in_one_type(a, b);
   const DType dtype = operands[0].dtype();
-  const bool is_ordering = direction != "EQ" && direction != "NE";
+  const bool is_ordering = comparison != Comparison::eq && comparison != Comparison::ne;
   require(!is_complex(dtype) || !is_ordering, "a type with an order");
   std::vector<Attribute> attributes{
       {"comparison_direction", text("#stablehlo<comparison_direction ", direction, '>')}};
   // Unless told, StableHLO's folder takes constants for unsigned.
   if (is_ordering && is_integer(dtype) && !is_unsigned(dtype))
     attributes.push_back({"compare_type", std::string("#stablehlo<comparison_type SIGNED>")});
-  return elementwise("stablehlo.compare", std::move(operands), DType::pred, std::move(attributes));
+  const Value result =
+      elementwise("stablehlo.compare", std::move(operands), DType::pred, std::move(attributes));
+  result.instruction().meaning = comparison;
+  return result;
 }
 
 /// The verifier would refuse these operands later, when no CPU kernel can step in any more.
@@ -188,12 +188,12 @@ Value operator>>(const Term& a, const Term& b) {
 Value operator-(Value x) { return checked(unary("stablehlo.negate", x), is_number); }
 Value operator~(Value x) { return checked(unary("stablehlo.not", x), has_bits); }
 
-Value operator<(const Term& a, const Term& b) { return compare("LT", a, b); }
-Value operator<=(const Term& a, const Term& b) { return compare("LE", a, b); }
-Value operator>(const Term& a, const Term& b) { return compare("GT", a, b); }
-Value operator>=(const Term& a, const Term& b) { return compare("GE", a, b); }
-Value eq(const Term& a, const Term& b) { return compare("EQ", a, b); }
-Value ne(const Term& a, const Term& b) { return compare("NE", a, b); }
+Value operator<(const Term& a, const Term& b) { return compare(Comparison::lt, a, b); }
+Value operator<=(const Term& a, const Term& b) { return compare(Comparison::le, a, b); }
+Value operator>(const Term& a, const Term& b) { return compare(Comparison::gt, a, b); }
+Value operator>=(const Term& a, const Term& b) { return compare(Comparison::ge, a, b); }
+Value eq(const Term& a, const Term& b) { return compare(Comparison::eq, a, b); }
+Value ne(const Term& a, const Term& b) { return compare(Comparison::ne, a, b); }
 
 Value select(Value condition, const Term& if_true, const Term& if_false) {
   require(is_bool(condition.dtype()), "a boolean condition");

@@ -22,6 +22,9 @@ Value size_value(Dim size, DType dtype);
 
 /// Converts as PyTorch does: to bool by comparing with 0, from complex by taking the real part.
 Value cast(Value x, DType dtype);
+/// The type to compute in: f32 for 16-bit floats, as PyTorch does.
+constexpr DType compute_type(DType dtype) { return is_16_bit_float(dtype) ? DType::f32 : dtype; }
+inline Value widened(Value x) { return cast(x, compute_type(x.dtype())); }
 /// Reinterprets the bits. A narrower type adds a last axis, and a wider one consumes it.
 Value bitcast(Value x, DType dtype);
 
@@ -56,6 +59,13 @@ Value operator<<(const Term& a, const Term& b);
 Value operator>>(const Term& a, const Term& b);
 Value operator-(Value x);
 Value operator~(Value x);
+
+/// The meaning of the instructions that these make.
+enum class Comparison : uint8_t { eq, ne, lt, le, gt, ge };
+inline bool compares(Value x, Comparison wanted) {
+  const auto* comparison = x.instruction().as<Comparison>();
+  return comparison != nullptr && *comparison == wanted;
+}
 
 Value operator<(const Term& a, const Term& b);
 Value operator<=(const Term& a, const Term& b);

@@ -3,11 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "hlo/line_kernels.h"
-#include "hlo/overwriting.h"
 #include "hlo/padded.h"
-#include "hlo/sinking.h"
-#include "hlo/updates.h"
 
 namespace lazuli::hlo {
 namespace {
@@ -80,7 +76,6 @@ Value reshape(Value x, const Shape& shape) {
   if (is_open(shape)) return reflow(x, shape);
   const Instruction& source = x.instruction();
   if (source.opcode == "stablehlo.reshape") return reshape(source.operands[0], shape);
-  if (const Value sunk = reshape_under_transpose(x, shape); sunk.defined()) return sunk;
   return emit("stablehlo.reshape", {x}, {x.dtype(), shape});
 }
 
@@ -171,10 +166,6 @@ Value slice(Value x, const Ints& starts, const Shape& lengths, const Ints& steps
     require(starts[i] >= 0 && steps[i] > 0 && limits[i] <= x.dim(i).bound(), "a slice inside");
   }
   if (lengths == x.shape()) return x;
-  if (const std::optional<Sunk> sunk = sink_transpose({x})) {
-    return sunk->restore(slice(sunk->arrays[0], sunk->arrange(starts), sunk->arrange(lengths),
-                               sunk->arrange(steps)));
-  }
   return emit("stablehlo.slice", {x}, {x.dtype(), lengths},
               {{"start_indices", starts}, {"limit_indices", limits}, {"strides", steps}});
 }
@@ -191,9 +182,7 @@ Value dynamic_update_slice(Value x, Value update, const Values& starts) {
   require(update.dtype() == x.dtype(), "operands of one type");
   if (update.shape() == x.shape()) return update;
   if (update.empty()) return x;
-  if (const Value pasted = paste_by_kernel(x, update, starts); pasted.defined()) return pasted;
-  return emit("stablehlo.dynamic_update_slice",
-              joined({x, safe_to_write(update, x, starts)}, starts), x.type());
+  return emit("stablehlo.dynamic_update_slice", joined({x, update}, starts), x.type());
 }
 
 Value pad(Value x, const Term& filler, const Ints& low, const Ints& high, Ints interior) {
@@ -207,10 +196,6 @@ Value pad(Value x, const Term& filler, const Ints& low, const Ints& high, Ints i
     changes = true;
   }
   if (!changes) return x;
-  if (const std::optional<Sunk> sunk = sink_transpose({x})) {
-    return sunk->restore(pad(sunk->arrays[0], filler, sunk->arrange(low), sunk->arrange(high),
-                             sunk->arrange(interior)));
-  }
   const Value scalar =
       filler.value.defined() ? cast(filler.value, x.dtype()) : constant(filler.literal, x.dtype());
   return emit(
@@ -240,14 +225,8 @@ Value concat(const Values& parts, int64_t axis) {
     length = length + part.dim(axis);
   }
   if (is_open(parts)) return padded::concat(parts, axis, length);
-  const Sunk sunk = sink_transpose(parts).value_or(Sunk{parts, range(parts[0].rank())});
-  const Shape shape = sunk.arrange(with_dim(parts[0].shape(), axis, length));
-  if (sunk.permutation[axis] == std::ssize(shape) - 1) {
-    if (const Value rows = concat_by_kernel(sunk.arrays, shape); rows.defined())
-      return sunk.restore(rows);
-  }
-  return sunk.restore(emit("stablehlo.concatenate", sunk.arrays, {parts[0].dtype(), shape},
-                           {{"dimension", sunk.permutation[axis]}}));
+  return emit("stablehlo.concatenate", parts,
+              {parts[0].dtype(), with_dim(parts[0].shape(), axis, length)}, {{"dimension", axis}});
 }
 
 Value stack(Values parts, int64_t axis) {
@@ -258,8 +237,6 @@ Value stack(Values parts, int64_t axis) {
 Value reverse(Value x, const Ints& axes) {
   if (std::ssize(other_axes(x.rank(), axes)) == x.rank()) return x;
   if (is_open(x)) return padded::reverse(x, axes);
-  if (const std::optional<Sunk> sunk = sink_transpose({x}))
-    return sunk->restore(reverse(sunk->arrays[0], sunk->axes(axes)));
   return emit("stablehlo.reverse", {x}, x.type(), {{"dimensions", axes}});
 }
 
@@ -290,8 +267,6 @@ Value scatter(Value x, const Ints& axes, const Values& indices, Value updates,
   updates = broadcast_to(cast(updates, x.dtype()), gathered_shape(x, axes, vectors));
   if (x.empty() || updates.empty()) return x;
   if (!name_one_place(indices)) return emit_scatter(x, axes, vectors, updates, combine);
-  // XLA makes a dynamic_update_slice of a scatter to one place.
-  if (updates.count() != x.count()) updates = safe_to_write(updates, x);
   const Values inside = moved_inside(x, axes, indices);
   Value is_inside = constant(true, DType::pred);
   for (size_t i = 0; i < axes.size(); ++i)

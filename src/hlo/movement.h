@@ -7,6 +7,11 @@
 
 namespace lazuli::hlo {
 
+/// How many elements lie along `axes`, padding included.
+inline int64_t count_along(Value x, const Ints& axes) {
+  return product(bounds(pick(x.shape(), axes)));
+}
+
 Value reshape(Value x, const Shape& shape);
 inline Value flatten(Value x) { return reshape(x, {x.count()}); }
 Value unsqueeze(Value x, int64_t axis);

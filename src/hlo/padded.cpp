@@ -107,7 +107,7 @@ Value weak_size(const Dim& size) {
 void padded::require_rule(const Instruction& instruction) {
   const auto is_open_type = [](const Type& type) { return is_open(type.shape); };
   if ((is_open(instruction.operands) || std::ranges::any_of(instruction.types, is_open_type)) &&
-      !keeps_padding_apart(instruction.opcode)) {
+      instruction.expand == nullptr && !keeps_padding_apart(instruction.opcode)) {
     throw NeedsFixedSize();
   }
 }
@@ -236,13 +236,6 @@ Value padded::dot(Value a, Value b, const DotAxes& axes, std::optional<DType> dt
   return resized(
       hlo::dot(masked(a, axes.a_contracting, 0), masked(b, axes.b_contracting, 0), axes, dtype),
       shape);
-}
-
-Value padded::convolution(Value input, Value kernel, const Convolution& how, const Shape& shape) {
-  if (how.feature_groups > 1) input.size(how.input.feature);  // groups are not padded one by one
-  return resized(hlo::convolution(masked(input, {how.input.feature}, 0),
-                                  masked(kernel, {how.kernel.feature}, 0), how),
-                 shape);
 }
 
 }  // namespace lazuli::hlo

@@ -48,7 +48,6 @@ Value cumsum(Value x, int64_t axis);
 Values sort(const Values& arrays, int64_t axis,
             const std::function<Value(const Values&, const Values&)>& before);
 Value dot(Value a, Value b, const DotAxes& axes, std::optional<DType> dtype, const Shape& shape);
-Value convolution(Value input, Value kernel, const Convolution& how, const Shape& shape);
 
 }  // namespace padded
 }  // namespace lazuli::hlo

@@ -51,10 +51,10 @@ std::string type_list(const std::vector<Type>& types) {
 class Printer {
  public:
   Printer(size_t id_limit, const std::vector<std::string>& locations)
-      : live_(id_limit), names_(id_limit), locations_(locations) {}
+      : names_(id_limit), locations_(locations) {}
 
   Module run(const Region& main, const std::vector<std::vector<Attribute>>& result_attributes) {
-    mark(main);
+    pack_numbers(main);
     std::vector<std::string> parameters = declare(main.arguments);
     for (const NumberPack& pack : packs_) {
       parameters.push_back(text("%numbers_", name(pack.dtype), ": ", pack_type(pack)));
@@ -78,14 +78,10 @@ class Printer {
     return found != packs_.end() ? *found : packs_.emplace_back(NumberPack{dtype, {}});
   }
 
-  void mark(const Region& region) {
-    for (const Value& result : region.results) live_[result.instruction().id] = true;
+  void pack_numbers(const Region& region) {
     for (const Value& value : std::views::reverse(region.body)) {
-      Instruction& instruction = value.instruction();
-      if (instruction.has_effects) live_[instruction.id] = true;
-      if (!live_[instruction.id]) continue;
-      for (const Value& operand : instruction.operands) live_[operand.instruction().id] = true;
-      for (const Region& inner : instruction.regions) mark(inner);
+      const Instruction& instruction = value.instruction();
+      for (const Region& inner : instruction.regions) pack_numbers(inner);
       if (instruction.opcode == opcode::number) {
         Ints& numbers = pack_for(value.dtype()).numbers;
         names_[instruction.id] = text(numbers.size());  // its place, until it is printed
@@ -118,7 +114,6 @@ class Printer {
   void print_body(const Region& region, std::string_view terminator) {
     for (const Value& value : region.body) {
       const Instruction& instruction = value.instruction();
-      if (!live_[instruction.id]) continue;
       if (instruction.opcode == opcode::result) {
         names_[instruction.id] =
             text(names_[instruction.operands[0].instruction().id], '#', instruction.index);
@@ -171,7 +166,6 @@ class Printer {
     out_ += '\n';
   }
 
-  std::vector<bool> live_;
   std::vector<std::string> names_;
   const std::vector<std::string>& locations_;
   std::vector<NumberPack> packs_;

@@ -4,12 +4,9 @@
 #include <bit>
 #include <utility>
 
-#include "hlo/builder.h"
+#include "hlo/composite.h"
 #include "hlo/control.h"
-#include "hlo/host_kernels.h"
-#include "hlo/line_kernels.h"
 #include "hlo/padded.h"
-#include "hlo/sinking.h"
 
 namespace lazuli::hlo {
 namespace {
@@ -31,51 +28,20 @@ std::vector<Type> types_with_shape(const Values& arrays, const Shape& shape) {
   return types;
 }
 
-Values emit_reduce(const Values& arrays, const Values& identities, const Ints& axes,
-                   const TupleCombiner& combine) {
-  const Shape shape = pick(arrays[0].shape(), other_axes(arrays[0].rank(), axes));
-  return emit({.opcode = "stablehlo.reduce",
-               .operands = joined(arrays, identities),
-               .types = types_with_shape(arrays, shape),
-               .attributes = {{"dimensions", axes}},
-               .regions = {combining_region(identities, combine)}});
+Shape reduced_shape(Value x, const Ints& axes) {
+  return pick(x.shape(), other_axes(x.rank(), axes));
 }
 
-/// XLA's CPU compiler turns a long reduction into scalar loops over an operand that it has written
-/// out first. A short one fuses with what computes its operand, and vectorises across the axes
-/// inside it. So a large reduction over adjacent axes starts with a short one over a few rows.
-Values reduce_in_stages(const Values& arrays, const Values& identities, const Ints& axes,
-                        const TupleCombiner& combine) {
-  constexpr int64_t least_elements = 1 << 15;
-  constexpr int64_t longest_fused = 32;
-  constexpr int64_t vector_lanes = 16;
-  const Ints sizes = bounds(arrays[0].shape());
-  const int64_t first = axes.front();
-  const int64_t length = product(pick(sizes, axes));
-  if (!Builder::current().calls_kernels() || arrays.size() > 1 || length <= longest_fused ||
-      product(sizes) < least_elements || axes != range(first, axes.back() + 1)) {
-    return emit_reduce(arrays, identities, axes, combine);
-  }
-  const Ints inner = pick(sizes, range(axes.back() + 1, std::ssize(sizes)));
-  const int64_t lanes = product(inner) < vector_lanes ? vector_lanes : 1;
-  for (const int64_t rows : {8, 7, 6, 5, 4}) {
-    if (length % (rows * lanes) != 0) continue;
-    const Ints split{length / (rows * lanes), rows, lanes};
-    const Value x =
-        reshape(arrays[0], shape_of(joined(joined(pick(sizes, range(first)), split), inner)));
-    // Without the barrier, XLA would join the two stages again.
-    const Values partial = optimization_barrier(emit_reduce({x}, identities, {first + 1}, combine));
-    return emit_reduce(partial, identities, {first, first + 1}, combine);
-  }
-  return emit_reduce(arrays, identities, axes, combine);
+template <class Op>
+Value reduced_by(const Op& op, Value x, bool keep_dims) {
+  if (op.axes.empty()) return x;
+  const Value reduced = composite(op, {x}, {{x.dtype(), reduced_shape(x, op.axes)}})[0];
+  return keep_dims ? restore_axes(reduced, op.axes) : reduced;
 }
 
-Value extreme(Value x, const Ints& axes, bool keep_dims, bool smallest) {
+Value extreme(Value x, const Ints& axes, bool keep_dims, End end) {
   require(!is_complex(x.dtype()), "a type with an order");
-  const Values found = extremes_by_kernel(x, axes, smallest, /*with_positions=*/false);
-  if (!found.empty()) return keep_dims ? restore_axes(found[0], axes) : found[0];
-  return smallest ? reduce(x, highest(x.dtype()), axes, keep_dims, minimum)
-                  : reduce(x, lowest(x.dtype()), axes, keep_dims, maximum);
+  return reduced_by(Extreme{axes, end}, x, keep_dims);
 }
 
 }  // namespace
@@ -84,16 +50,14 @@ Values reduce(const Values& arrays, const Values& identities, const Ints& axes,
               const TupleCombiner& combine) {
   if (axes.empty()) return arrays;
   if (is_open(arrays)) return padded::reduce(arrays, identities, axes, combine);
-  return reduce_in_stages(arrays, identities, axes, combine);
+  return emit({.opcode = "stablehlo.reduce",
+               .operands = joined(arrays, identities),
+               .types = types_with_shape(arrays, reduced_shape(arrays[0], axes)),
+               .attributes = {{"dimensions", axes}},
+               .regions = {combining_region(identities, combine)}});
 }
 
 Value reduce(Value x, Literal identity, const Ints& axes, bool keep_dims, const Combiner& combine) {
-  if (const std::optional<Sunk> sunk = sink_transpose({x})) {
-    Ints moved = sunk->axes(axes);
-    std::ranges::sort(moved);
-    return sunk->restore(reduce(sunk->arrays[0], identity, moved, keep_dims, combine),
-                         keep_dims ? Ints() : axes);
-  }
   const Value reduced =
       reduce({x}, {constant(identity, x.dtype())}, axes,
              [&](const Values& a, const Values& b) { return Values{combine(a[0], b[0])}; })[0];
@@ -108,12 +72,11 @@ Value restore_axes(Value reduced, const Ints& axes) {
   return broadcast_in_dim(reduced, shape, kept);
 }
 
-Value sum(Value x, const Ints& axes, bool keep_dims) {
-  if (const Value sums = sum_by_kernel(x, axes); sums.defined()) {
-    return keep_dims ? restore_axes(sums, axes) : sums;
-  }
-  return reduce(x, 0, axes, keep_dims, [](Value a, Value b) { return a + b; });
+Values Sum::expand(const Values& operands) const {
+  return {reduce(operands[0], 0, axes, false, [](Value a, Value b) { return a + b; })};
 }
+
+Value sum(Value x, const Ints& axes, bool keep_dims) { return reduced_by(Sum{axes}, x, keep_dims); }
 
 Value mean(Value x, const Ints& axes, bool keep_dims) {
   return sum(x, axes, keep_dims) / size_value(product(pick(x.shape(), axes)), x.dtype());
@@ -124,11 +87,43 @@ Value prod(Value x, const Ints& axes, bool keep_dims) {
 }
 
 Value max(Value x, const Ints& axes, bool keep_dims) {
-  return extreme(x, axes, keep_dims, /*smallest=*/false);
+  return extreme(x, axes, keep_dims, End::largest);
 }
 
 Value min(Value x, const Ints& axes, bool keep_dims) {
-  return extreme(x, axes, keep_dims, /*smallest=*/true);
+  return extreme(x, axes, keep_dims, End::smallest);
+}
+
+Value sorts_before(Value a, Value b) {
+  return is_floating(a.dtype()) ? ~(a >= b) & ~is_nan(a) : a < b;
+}
+
+Value beats(End end, Value a, Value b) {
+  if (!is_floating(a.dtype())) return end == End::largest ? a > b : a < b;
+  return ~(end == End::largest ? a <= b : a >= b) & ~is_nan(b);
+}
+
+Values Extreme::expand(const Values& operands) const {
+  const Value x = operands[0];
+  const Literal identity = end == End::largest ? lowest(x.dtype()) : highest(x.dtype());
+  if (!with_position)
+    return {reduce(x, identity, axes, false, end == End::largest ? maximum : minimum)};
+  // One pass finds both: a search for an extreme found earlier could miss it, as XLA may compute
+  // the elements twice and round them differently.
+  return reduce({x, iota(x.shape(), axes[0])},
+                {constant(identity, x.dtype()), constant(highest(DType::s64), DType::s64)}, axes,
+                [&](const Values& a, const Values& b) {
+                  const Value first =
+                      beats(end, a[0], b[0]) | (~beats(end, b[0], a[0]) & (a[1] < b[1]));
+                  return Values{select(first, a[0], b[0]), select(first, a[1], b[1])};
+                });
+}
+
+Values extreme_and_position(Value x, int64_t axis, End end) {
+  require(!is_complex(x.dtype()), "a type with an order");
+  const Shape shape = reduced_shape(x, {axis});
+  return composite(Extreme{{axis}, end, /*with_position=*/true}, {x},
+                   {{x.dtype(), shape}, {DType::s64, shape}});
 }
 
 Value any(Value x, const Ints& axes, bool keep_dims) {
@@ -165,16 +160,27 @@ Values scan(const Values& arrays, int64_t axis, const TupleCombiner& combine) {
 
 Value cumsum(Value x, int64_t axis) {
   if (is_open(x)) return padded::cumsum(x, axis);
-  if (const Value sums = scan_by_kernel(x, axis, /*multiplies=*/false); sums.defined()) return sums;
+  return x.dim(axis) == 1 ? x : composite(RunningTotal{axis}, {x}, {x.type()})[0];
+}
+
+Value cumprod(Value x, int64_t axis) {
+  if (x.dim(axis) == 1) return x;
+  return composite(RunningTotal{axis, /*multiplies=*/true}, {x}, {x.type()})[0];
+}
+
+Values RunningTotal::expand(const Values& operands) const {
+  const Value x = operands[0];
+  if (multiplies)
+    return scan({x}, axis, [](const Values& a, const Values& b) { return Values{a[0] * b[0]}; });
   const auto add = [](const Values& a, const Values& b) { return Values{a[0] + b[0]}; };
-  if (x.dim(axis).bound() <= 4096 || x.empty()) return scan({x}, axis, add)[0];
+  if (x.dim(axis).bound() <= 4096 || x.empty()) return scan({x}, axis, add);
   // XLA turns a window over the whole prefix into linear work, which repays compiling it.
   const Ints ones(x.rank(), 1);
   const Ints zeros(x.rank(), 0);
   Window prefix{ones, ones, zeros, zeros};
   prefix.sizes[axis] = x.size(axis);
   prefix.low_padding[axis] = x.size(axis) - 1;
-  return reduce_window({x}, {constant(0, x.dtype())}, prefix, add)[0];
+  return reduce_window({x}, {constant(0, x.dtype())}, prefix, add);
 }
 
 Values sort(const Values& arrays, int64_t axis,
@@ -194,6 +200,18 @@ Values sort(const Values& arrays, int64_t axis,
                .types = types_with_shape(arrays, arrays[0].shape()),
                .attributes = {{"dimension", axis}, {"is_stable", "true"}},
                .regions = {std::move(comparator)}});
+}
+
+Values Sort::expand(const Values& operands) const {
+  const Value x = operands[0];
+  return sort({x, iota(x.shape(), axis)}, axis, [&](const Values& a, const Values& b) {
+    return descending ? sorts_before(b[0], a[0]) : sorts_before(a[0], b[0]);
+  });
+}
+
+Values sorted_with_positions(Value x, int64_t axis, bool descending) {
+  require(!is_complex(x.dtype()), "a type with an order");
+  return composite(Sort{axis, descending}, {x}, {x.type(), {DType::s64, x.shape()}});
 }
 
 Values top_k(Value x, int64_t k) {

@@ -26,14 +26,57 @@ Value any(Value x, const Ints& axes, bool keep_dims = false);
 Value all(Value x, const Ints& axes, bool keep_dims = false);
 inline Ints all_axes(Value x) { return range(x.rank()); }
 
+/// PyTorch's order of numbers, in which NaN is the largest and equal to itself.
+Value sorts_before(Value a, Value b);
+/// An end of that order. A search for either ends at a NaN.
+enum class End : uint8_t { smallest, largest };
+/// Whether `a` is strictly nearer to `end` than `b`.
+Value beats(End end, Value a, Value b);
+/// The extreme along `axis`, and its first position.
+Values extreme_and_position(Value x, int64_t axis, End end);
+
 /// The running combination along `axis`, each element included. `combine` has to be associative,
 /// and is applied to whole arrays, earlier elements first.
 Values scan(const Values& arrays, int64_t axis, const TupleCombiner& combine);
 Value cumsum(Value x, int64_t axis);
+Value cumprod(Value x, int64_t axis);
 
 /// Sorts the arrays together, stably. `before` gets two tuples of scalars.
 Values sort(const Values& arrays, int64_t axis,
             const std::function<Value(const Values&, const Values&)>& before);
+
+/// The elements in PyTorch's order, stably, and the s64 position that each came from.
+Values sorted_with_positions(Value x, int64_t axis, bool descending = false);
+
+// The composites that these functions make. Each has one operand.
+
+struct Sum {
+  static constexpr std::string_view name = "lazuli.sum";
+  Ints axes;
+  Values expand(const Values& operands) const;
+};
+
+struct Extreme {
+  static constexpr std::string_view name = "lazuli.extreme";
+  Ints axes;
+  End end{};
+  bool with_position = false;
+  Values expand(const Values& operands) const;
+};
+
+struct RunningTotal {
+  static constexpr std::string_view name = "lazuli.running_total";
+  int64_t axis = 0;
+  bool multiplies = false;
+  Values expand(const Values& operands) const;
+};
+
+struct Sort {
+  static constexpr std::string_view name = "lazuli.sort";
+  int64_t axis = 0;
+  bool descending = false;
+  Values expand(const Values& operands) const;
+};
 
 /// The `k` largest floats along the last axis, in IEEE's total order, and their s32 positions.
 Values top_k(Value x, int64_t k);

@@ -82,13 +82,7 @@ Value gather_rows(Value x, Runs from, Runs to) {
 
 Value at_bounds(Value x) {
   if (!is_open(x)) return x;
-  const Shape shape = shape_of(bounds(x.shape()));
-  const Instruction& source = x.instruction();
-  // Transposes stay in sight of the instructions that can absorb them.
-  if (source.opcode == "stablehlo.transpose") {
-    return transpose(at_bounds(source.operands[0]), source.ints("permutation"));
-  }
-  return add_relabel(x, shape, {});
+  return add_relabel(x, shape_of(bounds(x.shape())), {});
 }
 
 Value resized(Value x, const Shape& shape) {

@@ -1,10 +1,44 @@
 #include "hlo/value.h"
 
+#include <unordered_map>
 #include <utility>
 
 #include "hlo/builder.h"
 
 namespace lazuli::hlo {
+namespace {
+
+const Attribute& find_attribute(const Instruction& instruction, std::string_view name) {
+  for (const Attribute& each : instruction.attributes) {
+    if (each.name == name) return each;
+  }
+  bug(text(instruction.opcode, " has no attribute ", name));
+}
+
+using Copies = std::unordered_map<const Instruction*, Value>;
+
+Region copy_region(const Region& original, Copies& copies) {
+  const auto copied = [&](Values values) {
+    for (Value& value : values) {
+      if (const auto found = copies.find(&value.instruction()); found != copies.end())
+        value = found->second;
+    }
+    return values;
+  };
+  return region(types_of(original.arguments), [&](const Values& arguments) {
+    for (size_t i = 0; i < arguments.size(); ++i)
+      copies[&original.arguments[i].instruction()] = arguments[i];
+    for (const Value& value : original.body) {
+      Instruction copy = value.instruction();
+      copy.operands = copied(copy.operands);
+      for (Region& inner : copy.regions) inner = copy_region(inner, copies);
+      copies[&value.instruction()] = Value(&Builder::current().add(std::move(copy)));
+    }
+    return copied(original.results);
+  });
+}
+
+}  // namespace
 
 Instruction& Value::instruction() const {
   require(defined(), "a tensor");
@@ -27,10 +61,11 @@ bool Value::is_constant(double number) const {
 }
 
 const Ints& Instruction::ints(std::string_view attribute) const {
-  for (const Attribute& each : attributes) {
-    if (each.name == attribute) return std::get<Ints>(each.value);
-  }
-  bug(text(opcode, " has no attribute ", attribute));
+  return std::get<Ints>(find_attribute(*this, attribute).value);
+}
+
+int64_t Instruction::integer(std::string_view attribute) const {
+  return std::get<int64_t>(find_attribute(*this, attribute).value);
 }
 
 Value emit(std::string_view opcode, Values operands, Type type, std::vector<Attribute> attributes) {
@@ -57,6 +92,11 @@ Values emit(Instruction instruction) {
 Region region(const std::vector<Type>& arguments,
               const std::function<Values(const Values&)>& body) {
   return Builder::current().region(arguments, body);
+}
+
+Region copy_of(const Region& original) {
+  Copies copies;
+  return copy_region(original, copies);
 }
 
 std::vector<Type> types_of(const Values& values) {

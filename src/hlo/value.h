@@ -1,6 +1,7 @@
 // A program is a list of instructions; a Value is a handle to the result of one.
 #pragma once
 
+#include <any>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -87,11 +88,29 @@ struct Instruction {
   bool weak = false;
   bool unrounded = false;  // a constant or number that a cast converts on the host
   bool has_effects = false;
-  int64_t id = 0;  // its position in the Builder
+  bool is_elementwise = false;
+  /// What it does, as a struct that passes can read: a composite (composite.h), a Comparison, or
+  /// the Donation of a parameter.
+  std::any meaning;
+  Values (*expand)(const Instruction&) = nullptr;  // of a composite
+  int64_t id = 0;                                  // its position in the Builder
   int64_t location = -1;
 
   const Ints& ints(std::string_view attribute) const;
+  int64_t integer(std::string_view attribute) const;
+  /// Null unless it has such a meaning.
+  template <class Meaning>
+  const Meaning* as() const {
+    return std::any_cast<Meaning>(&meaning);
+  }
 };
+
+/// Marks a parameter whose memory one of the program's results takes over.
+struct Donation {
+  int64_t result = 0;
+};
+
+inline bool is_broadcast(Value x) { return x.instruction().opcode == "stablehlo.broadcast_in_dim"; }
 
 /// Appends an instruction with one result to the program being built.
 Value emit(std::string_view opcode, Values operands, Type type,
@@ -102,6 +121,9 @@ Values emit(Instruction instruction);
 
 /// Builds a region. Its body may use values from outside.
 Region region(const std::vector<Type>& arguments, const std::function<Values(const Values&)>& body);
+
+/// A region like `original`, for another instruction.
+Region copy_of(const Region& original);
 
 std::vector<Type> types_of(const Values& values);
 

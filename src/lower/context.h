@@ -52,7 +52,7 @@ class Context {
   static Context& current();
 
   DType default_float;
-  bool can_call_host = false;  // so that declining does not cut the graph
+  std::string_view reluctance;  // see `as_last_resort`
   std::vector<Check> checks;
   std::vector<Precondition> preconditions;
 
@@ -63,8 +63,9 @@ class Context {
 /// `torch.get_default_dtype()` when the op was called.
 inline DType default_float() { return Context::current().default_float; }
 
-/// Leaves the call to the CPU kernel where that costs no cut. `why` is for the log.
-inline void prefer_host(std::string_view why) { require(!Context::current().can_call_host, why); }
+/// PyTorch's own op serves this call better, so the lowering is only for where using that would cut
+/// the graph. `wish` is what the lowering would rather have had, for the log.
+inline void as_last_resort(std::string_view wish) { Context::current().reluctance = wish; }
 
 /// Unless `ok` is true everywhere, the op fails, and the next read raises. Each "{}" in `message`
 /// shows one of the integer `details`, at a place where `ok` is false. Not for use inside regions.

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "hlo/elementwise.h"
 #include "lower/tensor.h"
 
 namespace lazuli::lower {
@@ -22,8 +23,7 @@ DType total_type(Value x, std::optional<DType> named);
 /// Declines uint16, uint32 and uint64, which most CPU kernels lack.
 void require_ordinary(DType dtype);
 
-/// The type to compute in: f32 for 16-bit floats, as on the CPU.
-constexpr DType compute_type(DType dtype) { return is_16_bit_float(dtype) ? DType::f32 : dtype; }
+/// `x` in the type to compute in. A Python number takes its default type first.
 Value widen(Value x);
 
 /// A `dim` argument as an axis. As in PyTorch, a 0-d tensor accepts 0 and -1.

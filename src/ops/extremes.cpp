@@ -1,5 +1,4 @@
 // The largest and smallest elements, and where they are.
-#include "hlo/line_kernels.h"
 #include "ops/ordering.h"
 
 namespace lazuli::lower {
@@ -29,26 +28,12 @@ Values aminmax(Value self, std::optional<int64_t> dim, bool keep) {
   return {extreme<End::smallest>(self, dims, keep), extreme<End::largest>(self, dims, keep)};
 }
 
-/// One pass finds both: a search for an extreme found earlier could miss it, as XLA may compute the
-/// elements twice and round them differently.
-Values reduce_with_positions(Value x, const Ints& axes, End end) {
-  const DType dtype = x.dtype();
-  const Values identities{constant(end == End::largest ? lowest(dtype) : highest(dtype), dtype),
-                          constant(highest(DType::s64), DType::s64)};
-  return reduce(
-      {x, iota(x.shape(), axes[0])}, identities, axes, [end](const Values& a, const Values& b) {
-        const Value first = beats(end, a[0], b[0]) | (~beats(end, b[0], a[0]) & (a[1] < b[1]));
-        return Values{select(first, a[0], b[0]), select(first, a[1], b[1])};
-      });
-}
-
 /// The extreme and its first position.
 template <End end>
 Values extreme_and_position(Value self, int64_t dim, bool keep) {
   const Ints axes = searched_axes(self, {dim});
   if (axes.empty()) return {self, constant(0, DType::s64)};
-  Values found = extremes_by_kernel(self, axes, end == End::smallest, /*with_positions=*/true);
-  if (found.empty()) found = reduce_with_positions(self, axes, end);
+  Values found = hlo::extreme_and_position(self, axes[0], end);
   if (!keep) return found;
   return {restore_axes(found[0], axes), restore_axes(found[1], axes)};
 }

@@ -81,7 +81,7 @@ Tensors hermitian_eigen(Value a, const std::string& triangle, bool with_vectors)
   require(upper || triangle == "L" || triangle == "l", "a known triangle");
   require(real_type(a.dtype()) == DType::f32, "single precision, which is all that XLA reaches");
   prefer_lapack_if_large(a);
-  if (with_vectors) prefer_host("no eigenvectors, whose signs would differ between the tiers");
+  if (with_vectors) as_last_resort("no eigenvectors, whose signs would differ between the tiers");
   const Values found = eigh(upper ? adjoint(a) : a);
   return {found[0], with_vectors ? column_major(found[1]) : Tensor(full({0}, 0, a.dtype()))};
 }

@@ -24,7 +24,7 @@ inline Tensor column_major(Value a) {
 
 /// XLA's factorisations keep up with LAPACK only on small matrices.
 inline void prefer_lapack_if_large(Value a) {
-  if (a.size(-1) > 32) prefer_host("a small matrix");
+  if (a.size(-1) > 32) as_last_resort("a small matrix");
 }
 
 inline Value diagonal(Value a) {

@@ -1,5 +1,5 @@
 // Batch, layer, group and weight normalisation, and their gradients.
-#include "hlo/host_kernels.h"
+#include "hlo/layers/rows.h"
 #include "ops/spatial.h"
 
 namespace lazuli::lower {
@@ -121,13 +121,10 @@ Ints normalized_axes(Value input, const Shape& normalized_shape) {
   return axes;
 }
 
-/// One number for each row of a layer norm.
-Shape row_shape(Value input, const Ints& axes) {
-  return joined(pick(input.shape(), range(axes[0])), Shape(axes.size(), 1));
-}
-
-Value given_or(Value parameter, const Shape& shape, int neutral) {
-  return parameter.defined() ? widen(parameter) : full(shape, neutral, DType::f32);
+Value given_or(Value parameter, Value input, const Ints& axes, int neutral) {
+  return parameter.defined()
+             ? widen(parameter)
+             : full(pick(input.shape(), axes), neutral, compute_type(input.dtype()));
 }
 
 Values layer_norm(Value input, const Shape& normalized_shape, Value weight, Value bias, Value eps) {
@@ -135,18 +132,9 @@ Values layer_norm(Value input, const Shape& normalized_shape, Value weight, Valu
   require_shapes({weight, bias}, normalized_shape);
   const Ints axes = normalized_axes(input, normalized_shape);
   const Value x = widen(input);
-  if (const auto plan = plan_rows(x, axes)) {
-    const Values results = call_kernel("layer_norm", *plan,
-                                       {x, given_or(weight, normalized_shape, 1),
-                                        given_or(bias, normalized_shape, 0), cast(eps, x.dtype())},
-                                       {x.shape(), row_shape(x, axes), row_shape(x, axes)});
-    return {cast(results[0], input.dtype()), cast(results[1], dtype), cast(results[2], dtype)};
-  }
-  const Value center = mean(x, axes, keep_dims);
-  const Value centered = x - center;
-  const Value rstd = rsqrt(mean(centered * centered, axes, keep_dims) + cast(eps, x.dtype()));
-  return {cast(shifted(scaled(centered * rstd, weight), bias), input.dtype()), cast(center, dtype),
-          cast(rstd, dtype)};
+  const Values results = hlo::layer_norm(x, axes, given_or(weight, x, axes, 1),
+                                         given_or(bias, x, axes, 0), cast(eps, x.dtype()));
+  return {cast(results[0], input.dtype()), cast(results[1], dtype), cast(results[2], dtype)};
 }
 
 Tensors layer_norm_backward(Value grad_output, Value input, const Shape& normalized_shape,
@@ -158,24 +146,11 @@ Tensors layer_norm_backward(Value grad_output, Value input, const Shape& normali
   require((wanted.at(1) == 0 || weight.defined()) && (wanted.at(2) == 0 || bias.defined()),
           "the parameters whose gradients are wanted");
   const Ints axes = normalized_axes(input, normalized_shape);
-  const Ints rows = range(axes[0]);
   center = widen(reshape(center, row_shape(input, axes)));
   rstd = widen(reshape(rstd, center.shape()));
-  const Value grad = widen(grad_output);
-  if (const auto plan = plan_rows(grad, axes)) {
-    const Values grads =
-        call_kernel("layer_norm_gradients", *plan,
-                    {grad, widen(input), center, rstd, given_or(weight, normalized_shape, 1)},
-                    {grad.shape(), normalized_shape, normalized_shape});
-    return only_wanted(
-        {cast(grads[0], input.dtype()), cast(grads[1], dtype), cast(grads[2], dtype)}, wanted);
-  }
-  const Value normal = (widen(input) - center) * rstd;
-  const Value weighted = scaled(grad, weight);
-  const Value grad_input = rstd * (weighted - mean(weighted, axes, keep_dims) -
-                                   normal * mean(weighted * normal, axes, keep_dims));
-  return only_wanted({cast(grad_input, input.dtype()), cast(sum(grad * normal, rows), dtype),
-                      cast(sum(grad, rows), dtype)},
+  const Values grads = layer_norm_gradients(widen(grad_output), widen(input), axes, center, rstd,
+                                            given_or(weight, input, axes, 1));
+  return only_wanted({cast(grads[0], input.dtype()), cast(grads[1], dtype), cast(grads[2], dtype)},
                      wanted);
 }
 

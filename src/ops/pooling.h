@@ -6,8 +6,6 @@
 
 namespace lazuli::lower {
 
-using Slides = std::vector<Slide>;
-
 Slides slides_over(Value images, const Ints& kernel, const Ints& stride, const Ints& padding,
                    const Ints& dilation, bool ceil_mode);
 Ints positions_of(const Slides& slides);

@@ -38,14 +38,14 @@ Value blend(Value self, Value product, Value beta, Value alpha) {
   return scaled(product, alpha) + broadcast_to(kept, product.shape());
 }
 
-using Product = Value (*)(Value, Value);
+using Multiply = Value (*)(Value, Value);
 
-template <Product multiply>
+template <Multiply multiply>
 Value plain(Value a, Value b) {
   return cast(multiply(a, b), a.dtype());
 }
 
-template <Product multiply>
+template <Multiply multiply>
 Value added(Value self, Value a, Value b, Value beta, Value alpha) {
   require(self.dtype() == a.dtype(), "operands of one type");
   return cast(blend(self, multiply(a, b), beta, alpha), self.dtype());

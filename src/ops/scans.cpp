@@ -1,5 +1,4 @@
 // Running sums, products and extremes.
-#include "hlo/line_kernels.h"
 #include "ops/ordering.h"
 
 namespace lazuli::lower {
@@ -18,11 +17,7 @@ Value running_sum(Value self, int64_t dim, std::optional<DType> dtype) {
 
 Value running_product(Value self, int64_t dim, std::optional<DType> dtype) {
   const Value x = in_total_type(self, dtype);
-  const Value factors = widen(at_least_1d(x));
-  const int64_t axis = wrap_axis(dim, x.rank());
-  const auto multiply = [](const Values& a, const Values& b) { return Values{a[0] * b[0]}; };
-  Value products = scan_by_kernel(factors, axis, /*multiplies=*/true);
-  if (!products.defined()) products = scan({factors}, axis, multiply)[0];
+  const Value products = cumprod(widen(at_least_1d(x)), wrap_axis(dim, x.rank()));
   return cast(reshape(products, x.shape()), x.dtype());
 }
 

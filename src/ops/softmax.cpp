@@ -1,33 +1,9 @@
 // Softmax, its logarithm and their gradients.
-#include "hlo/host_kernels.h"
-#include "hlo/sinking.h"
-#include "ops/one_hot.h"
+#include "hlo/layers/rows.h"
+#include "lower/lowering.h"
 
 namespace lazuli::lower {
 namespace {
-
-/// The largest element along the axes, the sum of `exp(x - peak)`, and each element's share of it.
-struct Exponentials {
-  Value peak, total, shares;
-};
-
-Exponentials exponentials(Value x, const Ints& axes, bool with_shares) {
-  if (const std::optional<Sunk> sunk = sink_transpose({x})) {
-    const auto [peak, total, shares] = exponentials(sunk->arrays[0], sunk->axes(axes), with_shares);
-    return {sunk->restore(peak), sunk->restore(total),
-            with_shares ? sunk->restore(shares) : shares};
-  }
-  if (const auto plan = plan_rows(x, axes)) {
-    std::vector<Shape> shapes(2, with_dim(x.shape(), axes[0], 1));
-    if (with_shares) shapes.push_back(x.shape());
-    const Values results = call_kernel("softmax", *plan, {x}, shapes);
-    return {results[0], results[1], with_shares ? results[2] : Value()};
-  }
-  const Value peak = max(x, axes, keep_dims);
-  const Value powers = exp(x - peak);
-  const Value total = sum(powers, axes, keep_dims);
-  return {peak, total, powers * (1 / total)};
-}
 
 Exponentials along(Value self, int64_t dim, bool half_to_float, bool with_shares) {
   require(is_floating(self.dtype()) && !half_to_float, "floats that keep their type");
@@ -69,9 +45,7 @@ Value softmax_backward(Value grad, Value output, int64_t dim) {
 Value log_softmax_backward(Value grad, Value output, int64_t dim) {
   const Ints axes = gradient_axes(grad, output, dim);
   const Value g = widen(grad);
-  const Value hot = sum_of_one_hot(grad, axes);  // so cross entropy's gradient is never stored
-  const Value total = hot.defined() ? widen(hot) : sum(g, axes, keep_dims);
-  return cast(g - exp(widen(output)) * total, grad.dtype());
+  return cast(g - exp(widen(output)) * sum(g, axes, keep_dims), grad.dtype());
 }
 
 const Register registered{

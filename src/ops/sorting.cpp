@@ -1,7 +1,6 @@
 // Sorting, and choosing elements by their rank.
 #include <limits>
 
-#include "hlo/line_kernels.h"
 #include "ops/indices.h"
 #include "ops/ordering.h"
 
@@ -10,17 +9,9 @@ namespace {
 
 constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
-/// The sorted elements, and where each came from.
-Values sorted(Value x, int64_t axis, bool descending = false) {
-  require(!is_complex(x.dtype()), "a type with an order");
-  if (Values both = sort_by_kernel(x, axis, descending); !both.empty()) return both;
-  return sort({x, iota(x.shape(), axis)}, axis, [&](const Values& a, const Values& b) {
-    return descending ? sorts_before(b[0], a[0]) : sorts_before(a[0], b[0]);
-  });
-}
-
 Tensors sort_along(const Tensor& self, Ignored, int64_t dim, bool descending) {
-  const Values both = sorted(at_least_1d(self), wrap_axis(dim, self.rank()), descending);
+  const Values both =
+      sorted_with_positions(at_least_1d(self), wrap_axis(dim, self.rank()), descending);
   return {preserving(reshape(both[0], self.shape()), self),
           preserving(reshape(both[1], self.shape()), self)};
 }
@@ -32,7 +23,7 @@ Values topk(Value self, int64_t k, int64_t dim, bool largest) {
   if (self.rank() == 0) return {self, constant(0, DType::s64)};
   // XLA selects without sorting only among f32.
   if (compute_type(self.dtype()) != DType::f32 || self.size(axis) > highest(DType::s32).integer()) {
-    const Values both = sorted(self, axis, largest);
+    const Values both = sorted_with_positions(self, axis, largest);
     return {narrow(both[0], axis, 0, k), narrow(both[1], axis, 0, k)};
   }
   // It also tells NaNs apart by their sign, which thus has to be set.
@@ -51,7 +42,7 @@ Values ranked(Value self, int64_t dim, bool keep,
   const Value x = at_least_1d(self);
   const int64_t axis = wrap_axis(dim, x.rank());
   require_elements(x.dim(axis), Raises::index_error);
-  Values both = sorted(x, axis);
+  Values both = sorted_with_positions(x, axis);
   const Value ranks = broadcast_to(choose(both[0], axis), with_dim(x.shape(), axis, 1));
   for (Value& each : both) {
     each = take_along(each, axis, ranks);

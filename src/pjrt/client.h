@@ -25,8 +25,9 @@ class Plugin;
 
 using Options = std::map<std::string, std::variant<bool, int64_t, double, std::string>>;
 
-/// Whether this process was forked from one that had loaded a plugin.
+/// Whether this process was forked from one that had called `watch_forks`.
 bool in_forked_child();
+void watch_forks();
 
 /// An array on a device.
 class Buffer {

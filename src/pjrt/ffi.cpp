@@ -1,5 +1,6 @@
 #include "pjrt/ffi.h"
 
+#include <atomic>
 #include "pjrt/plugin.h"
 
 namespace lazuli::pjrt {
@@ -153,6 +154,16 @@ const void* find_attribute(const abi::Attributes& all, std::string_view name) {
   bug(text("an FFI call lacks the attribute ", name));
 }
 
+/// Whether XLA's structs are of the version that we copied, or of one that only adds to them.
+bool is_as_copied(const CallFrame& frame) {
+  if (frame.struct_size < sizeof frame) return false;
+  return frame.api == nullptr ||
+         (frame.api->version.major == 0 && frame.api->header.struct_size >= sizeof(abi::Api));
+}
+
+/// XLA asks each handler for its metadata as it is registered, with a frame like those of calls.
+std::atomic<bool> has_seen_own_layout = false;
+
 bool succeeded(const abi::Api& api, void* error) {
   if (error == nullptr) return true;
   abi::DestroyErrorArgs args{{sizeof(abi::DestroyErrorArgs)}, error};
@@ -191,6 +202,7 @@ bool FfiCall::schedule(void (*task)(void*), void* data) const {
 
 void* dispatch(const CallFrame* frame, FfiFunction function) noexcept {
   if (frame->extension != nullptr && frame->extension->type == abi::Extension::metadata_type) {
+    has_seen_own_layout = is_as_copied(*frame);
     frame->extension->metadata->version = {{sizeof(abi::Version)}, 0, 1};
     frame->extension->metadata->traits = 0;
     return nullptr;
@@ -223,6 +235,8 @@ bool install_ffi_functions(const Client& client) {
     PJRT_Error* error = reinterpret_cast<const abi::PjrtExtension*>(base)->register_handler(&args);
     if (error != nullptr) throw client.plugin().consume(error);
   }
+  if (!has_seen_own_layout)
+    throw Error("The CPU plugin has another FFI than torch_xla was written for.");
   return true;
 }
 

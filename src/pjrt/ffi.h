@@ -53,7 +53,7 @@ struct FfiTarget : FfiRegistration {
       : FfiRegistration(name, [](const CallFrame* frame) { return dispatch(frame, Function); }) {}
 };
 
-/// False if the plugin cannot call back.
+/// False if the plugin cannot call back. Throws if its structs are not laid out as ours.
 bool install_ffi_functions(const Client& client);
 
 }  // namespace lazuli::pjrt

@@ -5,8 +5,8 @@
 
 namespace lazuli::pjrt {
 
-/// Makes a loaded library call `replacement` for a function that it imports. Does nothing if
-/// its table of imports is read-only.
-void redirect_import(const std::string& library_path, std::string_view name, void* replacement);
+/// Makes a loaded library call `replacement` for a function that it imports. False if it imports
+/// no such function, or its table of imports is read-only.
+bool redirect_import(const std::string& library_path, std::string_view name, void* replacement);
 
 }  // namespace lazuli::pjrt

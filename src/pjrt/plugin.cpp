@@ -23,6 +23,10 @@ auto owned(const Plugin& plugin, PJRT_Event* event) {
 
 bool in_forked_child() { return forked.load(std::memory_order_relaxed); }
 
+void watch_forks() {
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+}
+
 Plugin::Plugin(const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) throw Error(text("Cannot load the PJRT plugin ", path, ": ", dlerror()));
@@ -33,7 +37,6 @@ Plugin::Plugin(const std::string& path) {
     throw Error(text("The PJRT plugin ", path, " does not speak version ", PJRT_API_MAJOR, ".x."));
   }
   PJRT_CALL(*this, PJRT_Plugin_Initialize);
-  pthread_atfork(nullptr, nullptr, [] { forked = true; });
 }
 
 Error Plugin::consume(PJRT_Error* error) const {

@@ -11,6 +11,7 @@
 #include <mutex>
 
 #include "base/machine.h"
+#include "base/metrics.h"
 #include "pjrt/client.h"
 #include "pjrt/imports.h"
 
@@ -121,8 +122,10 @@ void release(void* block) {
 
 void recycle_large_blocks(const std::string& library_path) {
   Spares::get();  // it reads files, which has no place inside `free`
-  redirect_import(library_path, "posix_memalign", reinterpret_cast<void*>(allocate));
-  redirect_import(library_path, "free", reinterpret_cast<void*>(release));
+  // Spares that nothing takes would be a leak, so `free` is redirected only if the other is.
+  if (!redirect_import(library_path, "posix_memalign", reinterpret_cast<void*>(allocate)) ||
+      !redirect_import(library_path, "free", reinterpret_cast<void*>(release)))
+    Counter::named("MemoryNotRecycled").add();
 }
 
 }  // namespace lazuli::pjrt

@@ -2,6 +2,7 @@
 
 #include <cfenv>
 
+#include "base/error.h"
 #include "pjrt/imports.h"
 
 namespace lazuli::pjrt {
@@ -15,8 +16,13 @@ int set_rounding_without_flushing(int rounding) {
 }  // namespace
 
 void keep_subnormals(const std::string& library_path) {
-  redirect_import(library_path, "fesetround",
-                  reinterpret_cast<void*>(set_rounding_without_flushing));
+  if (!redirect_import(library_path, "fesetround",
+                       reinterpret_cast<void*>(set_rounding_without_flushing))) {
+    throw Error(
+        text("The CPU plugin ", library_path,
+             " would flush tiny numbers to zero, and this "
+             "build of it cannot be kept from that. Install the one that torch_xla asks for."));
+  }
 }
 
 }  // namespace lazuli::pjrt

@@ -13,6 +13,7 @@ void bind_bounded(py::module_& module);
 void bind_compat(py::module_& module);
 void bind_embedder(py::module_& module);
 void bind_functions(py::module_& module);
+void bind_graphs(py::module_& module);
 void bind_hardware(py::module_& module);
 void bind_metrics(py::module_& module);
 void bind_profiler(py::module_& module);

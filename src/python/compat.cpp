@@ -2,6 +2,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "device/compat/backward_graph.h"
+#include "device/compat/hooks.h"
 #include "python/bindings.h"
 
 namespace lazuli::python {
@@ -19,6 +20,7 @@ void swap_storage_contents(const at::Tensor& first, const at::Tensor& second) {
 }  // namespace
 
 void bind_compat(py::module_& module) {
+  device::compat::require_own_hooks();
   module.def("_backward_reaches_device", device::compat::backward_reaches_device);
   module.def("_swap_storage_contents", swap_storage_contents);
 }

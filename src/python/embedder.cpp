@@ -71,12 +71,12 @@ void check_interrupt(unsigned long main_thread) {
 
 void embed(const py::function& choose_plugin, const std::vector<std::string>& library_folders,
            unsigned long main_thread) {
-  run::embedder() = {
+  compile::embedder() = {
       .choose_plugin =
           [choose = py::handle(choose_plugin).inc_ref()] {
             const py::gil_scoped_acquire gil;
-            return std::make_from_tuple<run::PluginChoice>(
-                choose().cast<std::tuple<std::string, pjrt::Options, pjrt::Options>>());
+            return std::make_from_tuple<compile::PluginChoice>(
+                choose().cast<std::tuple<std::string, pjrt::Options, pjrt::Options, bool>>());
           },
       .check_interrupt = [=] { check_interrupt(main_thread); },
       .frames = frames,

@@ -69,9 +69,9 @@ std::vector<c10::Scalar> numbers_of(const Captured& captured) {
 
 /// The text, and each check's number of details, kind of exception and message.
 auto standalone(const Captured& captured) {
-  run::Source source = run::generate_standalone(captured);
+  compile::Source source = run::generate_standalone(captured);
   std::vector<std::tuple<int, int, std::string>> checks;
-  for (const run::CheckSite& site : source.interface.checks)
+  for (const compile::CheckSite& site : source.interface.checks)
     checks.emplace_back(site.detail_count, static_cast<int>(site.raises), site.message);
   return std::pair(std::move(source.text), std::move(checks));
 }

@@ -5,6 +5,7 @@ PYBIND11_MODULE(_XLAC, module) {
   lazuli::python::bind_compat(module);
   lazuli::python::bind_embedder(module);
   lazuli::python::bind_functions(module);
+  lazuli::python::bind_graphs(module);
   lazuli::python::bind_hardware(module);
   lazuli::python::bind_metrics(module);
   lazuli::python::bind_profiler(module);

@@ -4,17 +4,16 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "base/machine.h"
-#include "device/bounded/bounded.h"
+#include "compile/backend.h"
+#include "compile/disk_cache.h"
+#include "compile/preferences.h"
+#include "debug/observer.h"
 #include "device/generator.h"
 #include "device/record.h"
 #include "device/storage.h"
 #include "pjrt/exit.h"
 #include "python/bindings.h"
-#include "compile/backend.h"
-#include "compile/disk_cache.h"
 #include "run/interruption.h"
-#include "trace/dump.h"
-#include "trace/kernel.h"
 
 namespace lazuli::python {
 namespace {
@@ -26,31 +25,6 @@ trace::Slot& slot_of(const at::Tensor& tensor) {
   return device::slot_of(tensor.storage());
 }
 
-/// The pending graph that computes the tensors, as `show` writes it.
-std::string show_graph(Tensors tensors, std::string (*show)(const trace::Graph&)) {
-  const trace::PlainDispatch plain;
-  const c10::DeviceIndex index =
-      tensors.empty() ? device::current_index() : tensors[0].device().index();
-  std::vector<trace::Slot*> slots;
-  for (at::Tensor& tensor : tensors) {
-    slot_of(tensor);
-    TORCH_CHECK(tensor.device().index() == index, "The tensors have to be on one device.");
-    if (!device::covers_storage(device::bounded::at_bounds(tensor))) tensor = tensor.clone();
-    slots.push_back(&slot_of(tensor));
-  }
-  std::string shown;
-  run::Runtime::of(index).inspect(slots, [&](const trace::Graph& graph) { shown = show(graph); });
-  return shown;
-}
-
-std::string ir_of(Tensors tensors) { return show_graph(std::move(tensors), trace::ir_text); }
-std::string dot_of(Tensors tensors) { return show_graph(std::move(tensors), trace::dot_text); }
-
-std::string stablehlo_of(Tensors tensors) {
-  return show_graph(std::move(tensors),
-                    [](const trace::Graph& graph) { return run::generate(graph).text; });
-}
-
 void wait(int index) {
   run::heeding_ctrl_c([&] { run::Runtime::of(index).wait(); });
 }
@@ -60,13 +34,14 @@ std::optional<std::string> sync(int index, bool waits, bool identify) {
   steps.add();
   const std::optional<Hash> identity =
       run::heeding_ctrl_c([&] { return run::Runtime::of(index).sync(identify); });
-  if (waits || run::Backend::get().settings.sync_waits) wait(index);
+  if (waits || compile::Backend::get().settings.sync_waits) wait(index);
   return identity ? std::optional(identity->hex()) : std::nullopt;
 }
 
 /// The time, if the thread has recorded an op that may yet turn out to fail.
 std::optional<uint64_t> time_in_doubt(int index) {
-  if (!run::Backend::started() || pjrt::in_forked_child() || !run::Runtime::of(index).has_doubts())
+  if (!compile::Backend::started() || pjrt::in_forked_child() ||
+      !run::Runtime::of(index).has_doubts())
     return std::nullopt;
   return trace::tick();
 }
@@ -87,12 +62,12 @@ std::optional<at::Tensor> latest_result(int index) {
 }
 
 size_t device_count() {
-  const run::Backend& backend = run::Backend::get();
-  return backend.is_partitioned ? 1 : backend.client.devices().size();
+  const compile::Backend& backend = compile::Backend::get();
+  return backend.is_partitioned() ? 1 : backend.device_count;
 }
 
 std::pair<std::string, std::string> platform() {
-  const pjrt::Client& client = run::Backend::get().client;
+  const pjrt::Client& client = compile::Backend::get().client();
   return {client.platform(), client.version()};
 }
 
@@ -106,6 +81,9 @@ std::vector<std::string> lowered_op_names() {
 
 void bind_runtime(py::module_& module) {
   device::register_recorder();
+  run::Watcher::make = []() -> std::unique_ptr<run::Watcher> {
+    return std::make_unique<debug::Observer>();
+  };
   // Registered before the package's other exit handlers, so it runs after them.
   py::module_::import("atexit").attr("register")(py::cpp_function(pjrt::leave_at_once_if_busy));
   const auto without_gil = [&](const char* name, auto function) {
@@ -119,11 +97,8 @@ void bind_runtime(py::module_& module) {
   without_gil("_wind_up", wind_up);
   without_gil("_device_count", device_count);
   without_gil("_platform", platform);
-  without_gil("_get_xla_tensors_text", ir_of);
-  without_gil("_get_xla_tensors_dot", dot_of);
-  without_gil("_get_xla_tensors_hlo", stablehlo_of);
 
-  module.def("_started", run::Backend::started);
+  module.def("_started", compile::Backend::started);
   module.def("_is_forked", pjrt::in_forked_child);
   module.def("_current_device", [] { return static_cast<int>(device::current_index()); });
   module.def("_set_current_device",
@@ -135,17 +110,17 @@ void bind_runtime(py::module_& module) {
     return device::default_generator(static_cast<c10::DeviceIndex>(index));
   });
   module.def("_seed_all_devices", device::seed_all_devices);
-  module.def("_set_compile_flags", run::set_compile_flags);
-  module.def("_set_thread_flags", run::set_thread_flags);
+  module.def("_set_compile_flags", compile::set_compile_flags);
+  module.def("_set_thread_flags", compile::set_thread_flags);
   module.def("_was_undone", run::Failures::has_undone);
   module.def("_fail_at_exit", pjrt::fail_at_exit);
   module.def("_container_limits", [](const std::string& root) {
     const ContainerLimits limits = ContainerLimits::read(root);
     return std::pair(limits.bytes, limits.cores);
   });
-  module.def("_programs_in_memory", run::programs_in_memory);
-  module.def("_use_cache_folder", run::use_cache_folder);
-  module.def("_cache_folder", run::cache_folder);
+  module.def("_programs_in_memory", compile::programs_in_memory);
+  module.def("_use_cache_folder", compile::use_cache_folder);
+  module.def("_cache_folder", compile::cache_folder);
   module.def("_lowered_ops", lowered_op_names);
   module.def("_is_eager", [] { return run::thread_mode().eager; });
   module.def("_exchange_eager",

@@ -3,10 +3,10 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include "compile/backend.h"
 #include "device/storage.h"
 #include "pjrt/topology.h"
 #include "python/bindings.h"
-#include "compile/backend.h"
 #include "run/runtime.h"
 
 namespace lazuli::python {
@@ -17,7 +17,7 @@ using hlo::Ints;
 /// The number of shards along each dimension, and which of them each device holds.
 using Tiles = std::pair<Ints, std::vector<Ints>>;
 
-size_t real_device_count() { return run::Backend::get().client.devices().size(); }
+size_t real_device_count() { return compile::Backend::get().device_count; }
 
 Tiles tiles_of(const hlo::Sharding& sharding) {
   Tiles tiles{sharding.counts(), {}};

@@ -1,18 +1,19 @@
 #include "run/exported.h"
 
-#include "hlo/movement.h"
-#include "compile/arithmetic.h"
 #include "compile/backend.h"
 #include "compile/embedder.h"
 #include "compile/inlining.h"
-#include "run/memory.h"
 #include "compile/narrowing.h"
+#include "compile/preferences.h"
+#include "hlo/movement.h"
+#include "run/executor.h"
 #include "run/runtime.h"
-#include "trace/dump.h"
+#include "trace/description.h"
 #include "trace/infer.h"
 
 namespace lazuli::run {
 
+using namespace compile;  // NOLINT(google-build-using-namespace)
 using hlo::Values;
 using trace::Cell;
 
@@ -71,7 +72,12 @@ Source generate_standalone(const Captured& captured) {
   Values report = report_of(checks);
   for (hlo::Value& entry : report) entry = cast(entry, DType::s64);
   if (!report.empty()) results.push_back(stack(report, 0));
-  return {builder.finish(with_cpu_arithmetic(std::move(results))).text, std::move(interface)};
+  builder.set_results(std::move(results));
+  const Target here = current_target();
+  Target target = here.portable();
+  target.has_cpu_compiler = here.has_cpu_compiler;  // it is likely to be loaded where it was made
+  run_passes(builder, target);
+  return {builder.print().text, std::move(interface)};
 }
 
 std::vector<trace::CellPtr> StandaloneProgram::run(
@@ -81,9 +87,14 @@ std::vector<trace::CellPtr> StandaloneProgram::run(
               "An exported program has fixed types, so it cannot run under XLA_USE_BF16, "
               "XLA_USE_F16 or XLA_DOWNCAST_BF16.");
   Runtime& runtime = Runtime::of(device);
-  PJRT_Device* const place = Backend::get().client.devices()[device];
-  Compilation compilation = find_program(key_);
-  if (!compilation.valid()) compilation = start_compilation(key_, {text_});
+  PJRT_Device* const place = Backend::get().device(device);
+  const Target target = current_target();
+  Compilation compilation = find_program(key_, target);
+  if (!compilation.valid()) {
+    const bool has_barriers = text_.find("optimization_barrier") != std::string::npos;
+    compilation = start_compilation(
+        key_, target, {text_, {}, has_barriers ? Barriers::anywhere : Barriers::none});
+  }
   wait_for_compilation(compilation, std::ranges::count(text_, '\n'));
 
   runtime.sync();
@@ -100,7 +111,7 @@ std::vector<trace::CellPtr> StandaloneProgram::run(
         cell = c10::make_intrusive<Cell>(cell->layout, Cell::State::ready, cell->born);
         cell->host = on_host(*slot->cell);
       }
-      buffers.push_back(on_device(*cell, place).raw());
+      buffers.push_back(on_device(*cell, device).raw());
       inputs.push_back(std::move(cell));
     }
   }
@@ -120,7 +131,7 @@ std::vector<trace::CellPtr> StandaloneProgram::run(
   for (size_t i = 0; i < results.size(); ++i) {
     cells.push_back(c10::make_intrusive<Cell>(results[i], Cell::State::ready, trace::tick()));
     cells.back()->buffer = std::move(outputs[i]);
-    charge(*cells.back(), Ledger::of(place));
+    charge(*cells.back(), Ledger::of(device));
   }
   return cells;
 }

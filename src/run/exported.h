@@ -1,15 +1,15 @@
 // Programs that leave the process as StableHLO text, and come back as such.
 #pragma once
 
-#include "run/capture.h"
 #include "compile/codegen.h"
+#include "run/capture.h"
 
 namespace lazuli::run {
 
 /// A program that needs nothing of ours to run. Its parameters are the function's and then, if it
 /// draws random numbers, an s64 vector of keys. Its results are the function's and then, if it has
 /// checks, their report. Its numbers are constants.
-Source generate_standalone(const Captured& captured);
+compile::Source generate_standalone(const Captured& captured);
 
 /// Such a program, which runs between two graphs rather than inside one.
 class StandaloneProgram {

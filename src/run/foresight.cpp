@@ -5,10 +5,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "compile/backend.h"
+#include "run/executor.h"
 #include "run/interpreter.h"
-#include "run/memory.h"
-#include "compile/narrowing.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
 
@@ -45,7 +43,7 @@ bool is_light(const Signature& signature) {
 
 bool lies_on_host(const Cell& cell) {
   return cell.state == Cell::State::ready && !cell.is_running &&
-         (cell.host || (Backend::get().shares_host_memory && !narrows_floats()));
+         (cell.host || Executor::current().interprets());
 }
 
 /// For a cell that a Rehearsal has taken, once that has run.

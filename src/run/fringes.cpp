@@ -3,7 +3,7 @@
 namespace lazuli::run {
 namespace {
 
-constexpr size_t fewest_nodes = 64;
+constexpr int64_t fewest_ops = 64;
 constexpr int64_t repeats_when_settled = 3;
 
 using Nodes = std::span<trace::Node* const>;
@@ -28,14 +28,15 @@ double bytes_moved(Nodes nodes) {
 
 /// Beside a heavier fringe, it pays to compile each shape whole.
 bool is_core(Nodes part, Nodes all) {
-  return 4 * part.size() >= 3 * all.size() && 4 * bytes_moved(part) >= 3 * bytes_moved(all);
+  return 4 * trace::op_count(part) >= 3 * trace::op_count(all) &&
+         4 * bytes_moved(part) >= 3 * bytes_moved(all);
 }
 
 }  // namespace
 
 size_t FringeFinder::first_part(const trace::Graph& graph) {
   const Nodes nodes = graph.nodes;
-  if (nodes.size() < fewest_nodes) return nodes.size();
+  if (graph.op_count() < fewest_ops) return nodes.size();
   Outline& seen = outlines_[graph.outline()];
   const Nodes core = seen.signatures.empty() ? Nodes() : longest_unchanged(nodes, seen.signatures);
   if (core.size() == nodes.size())

@@ -3,7 +3,7 @@
 #include <ATen/Parallel.h>
 #include <dlfcn.h>
 
-#include "run/memory.h"
+#include "run/executor.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
 #include "trace/open_sizes.h"

@@ -4,8 +4,8 @@
 
 #include <c10/util/Exception.h>
 
-#include "lower/context.h"
 #include "compile/embedder.h"
+#include "lower/context.h"
 
 namespace lazuli::run {
 
@@ -52,7 +52,7 @@ auto heeding_ctrl_c(Work work) {
   try {
     return work();
   } catch (const c10::Error&) {
-    embedder().check_interrupt();
+    compile::embedder().check_interrupt();
     throw;
   }
 }

@@ -2,9 +2,10 @@
 
 #include "compile/backend.h"
 #include "compile/host_call.h"
-#include "run/memory.h"
 #include "compile/partitioner.h"
 #include "compile/threads.h"
+#include "run/executor.h"
+#include "run/shards.h"
 #include "trace/op.h"
 
 namespace lazuli::run {
@@ -16,8 +17,8 @@ pjrt::BufferPtr upload_pack(const trace::Graph& graph, const hlo::NumberPack& pa
   const int64_t width = byte_size(pack.dtype);
   std::vector<std::byte> bytes(count * width);
   for (int64_t i = 0; i < count; ++i)
-    number_in(graph, pack.numbers[i]).store(pack.dtype, &bytes[i * width]);
-  return Backend::get().client.upload(device, {bytes.data(), pack.dtype, {&count, 1}});
+    compile::number_in(graph, pack.numbers[i]).store(pack.dtype, &bytes[i * width]);
+  return Backend::get().client().upload(device, {bytes.data(), pack.dtype, {&count, 1}});
 }
 
 [[noreturn]] void raise(lower::Raises kind, const std::string& message) {
@@ -29,13 +30,13 @@ pjrt::BufferPtr upload_pack(const trace::Graph& graph, const hlo::NumberPack& pa
 }  // namespace
 
 Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<const Program> program,
-               PJRT_Device* device)
+               int device)
     : program_(std::move(program)), outputs_(graph.outputs) {
-  obey_thread_count();
-  const Interface& interface = program_->interface;
-  const Placement* placement = interface.placement.get();
-  std::span<PJRT_Device* const> devices(&device, 1);
-  if (placement != nullptr) devices = Backend::get().client.devices();
+  compile::obey_thread_count();
+  const compile::Interface& interface = program_->interface;
+  const compile::Placement* placement = interface.placement.get();
+  std::span<PJRT_Device* const> devices = Backend::get().client().devices();
+  if (placement == nullptr) devices = devices.subspan(device, 1);
   std::vector<PJRT_Buffer*> arguments;
   arguments.reserve(devices.size() * (graph.inputs.size() + interface.packs.size()));
   std::vector<pjrt::BufferPtr> packs;
@@ -92,7 +93,7 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
 }
 
 std::exception_ptr Launch::error_at(const CheckSite& site, const hlo::Ints& report) const {
-  if (site.is_host_call) return claim_host_error(report[site.position]);
+  if (site.is_host_call) return compile::claim_host_error(report[site.position]);
   std::string message = site.message;
   for (int32_t i = 1; i <= site.detail_count; ++i) {
     const size_t gap = message.find("{}");

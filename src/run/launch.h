@@ -6,13 +6,16 @@
 
 namespace lazuli::run {
 
+using compile::CheckSite;
+using compile::Program;
+
 /// A program in flight. It keeps its nodes, and through them its inputs, until it has succeeded.
 class Launch {
  public:
   /// Starts the program, takes the graph off the tape and makes its outputs ready. If it throws,
   /// none of that has happened.
   Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<const Program> program,
-         PJRT_Device* device);
+         int device);
 
   /// Ready when the program has ended, with the time of that or XLA's error.
   const std::shared_future<Clock::time_point>& ended() const { return ended_; }

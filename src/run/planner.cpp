@@ -3,22 +3,22 @@
 #include <algorithm>
 
 #include "compile/backend.h"
-#include "compile/narrowing.h"
 #include "compile/partitioner.h"
+#include "run/executor.h"
 #include "trace/function.h"
 
 namespace lazuli::run {
 namespace {
 
 // A compilation takes at least 30 ms, and a launch as long as interpreting a handful of small ops.
-constexpr size_t fewest_nodes = 8;
+constexpr int64_t fewest_ops = 8;
 constexpr size_t many_nodes = 24;
 constexpr int64_t many_bytes = 4 << 20;
 constexpr int64_t sightings_when_large = 3;
 constexpr int64_t sightings_when_small = 200;
 
 bool is_large(const trace::Graph& graph) {
-  if (graph.nodes.size() >= many_nodes) return true;
+  if (std::cmp_greater_equal(graph.op_count(), many_nodes)) return true;
   size_t ops = 0;
   int64_t bytes = 0;
   for (const trace::Node* node : graph.nodes) {
@@ -30,8 +30,7 @@ bool is_large(const trace::Graph& graph) {
 }
 
 Tier chosen_tier() {
-  const Backend& backend = Backend::get();
-  return backend.shares_host_memory && !narrows_floats() ? backend.settings.tier : Tier::compiled;
+  return Executor::current().interprets() ? Backend::get().settings.tier : Tier::compiled;
 }
 
 }  // namespace
@@ -74,9 +73,9 @@ Hash Planner::note_offsets(const trace::Graph& graph, Hash key, History& history
 Plan Planner::plan(const trace::Graph& graph) {
   const Tier tier = chosen_tier();
   if (tier == Tier::interpreted) return {};
-  if (tier == Tier::automatic && graph.nodes.size() < fewest_nodes && !is_large(graph)) return {};
+  if (tier == Tier::automatic && graph.op_count() < fewest_ops && !is_large(graph)) return {};
   Hash identity = graph.identity();
-  if (Backend::get().is_partitioned) identity.add(placement_hash(graph));
+  if (Backend::get().is_partitioned()) identity.add(compile::placement_hash(graph));
   History& history = histories_[identity];
   const Hash key = note_offsets(graph, identity, history);
   return {tier == Tier::compiled || has_earned_compilation(graph, history), key, history.moving};

@@ -3,22 +3,23 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "compile/backend.h"
-#include "run/capture.h"
 #include "compile/embedder.h"
+#include "compile/preferences.h"
+#include "run/capture.h"
+#include "run/executor.h"
 #include "run/foresight.h"
 #include "run/interpreter.h"
-#include "run/memory.h"
-#include "compile/narrowing.h"
-#include "run/shards.h"
-#include "debug/verify.h"
+#include "trace/folding.h"
 #include "trace/function.h"
 #include "trace/kernel.h"
 #include "trace/recording.h"
 #include "trace/risk.h"
+#include "trace/shards.h"
 
 namespace lazuli::run {
 
+using compile::Compilation;
+using compile::embedder;
 using trace::Cell;
 
 namespace {
@@ -56,16 +57,16 @@ ThreadMode& thread_mode() {
 }
 
 Runtime& Runtime::of(int index) {
-  const std::vector<PJRT_Device*>& devices = Backend::get().client.devices();
+  const int64_t count = Backend::get().device_count;
   static const std::vector<Runtime*>& runtimes = *[&] {
     auto* all = new std::vector<Runtime*>;  // tensors may be freed during exit
-    for (PJRT_Device* device : devices) all->push_back(new Runtime(device));
+    for (int device = 0; device < count; ++device) all->push_back(new Runtime(device));
     return all;
   }();
   TORCH_CHECK(index >= 0 && index < std::ssize(runtimes), "There is no device xla:", index,
               "; this process has ", runtimes.size(),
               ". On the CPU, CPU_NUM_DEVICES sets the number.");
-  TORCH_CHECK(index == 0 || !Backend::get().is_partitioned, "There is no device xla:", index,
+  TORCH_CHECK(index == 0 || !Backend::get().is_partitioned(), "There is no device xla:", index,
               ". Under SPMD, xla:0 stands for all devices.");
   return *runtimes[index];
 }
@@ -123,7 +124,6 @@ void Runtime::unwind(trace::Unwinding& unwinding) {
 
 std::optional<LoopLeft> Runtime::interpret_some(trace::Nodes& nodes, bool on_one_thread) {
   const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(100);
-  Ledger& ledger = Ledger::of(device_);
   const trace::PlainDispatch plain;
   std::optional<OneThread> one_thread;
   if (on_one_thread) one_thread.emplace();
@@ -138,7 +138,7 @@ std::optional<LoopLeft> Runtime::interpret_some(trace::Nodes& nodes, bool on_one
       unwind(unwinding);
       break;
     }
-    charge(*node, ledger);
+    charge(*node, ledger_);
     node.reset();  // frees what only it needed, as eager PyTorch would by now
     if (Clock::now() > deadline) break;
   }
@@ -174,6 +174,7 @@ void Runtime::interpret_all(Lock& lock, trace::Nodes nodes) {
   static Counter& graphs = Counter::named("InterpretedGraph");
   static Metric& time = Metric::named("InterpretTime");
   graphs.add();
+  nodes = trace::unfold(std::move(nodes));
   const Clock::time_point start = Clock::now();
   const bool on_one_thread = graphs_since_launch_++ < few_graphs && OneThread::suffices_for(nodes);
   while (!nodes.empty()) {
@@ -188,7 +189,7 @@ void Runtime::interpret_all(Lock& lock, trace::Nodes nodes) {
 void Runtime::recover(Lock& lock, trace::Nodes nodes, const std::exception_ptr& error) {
   const trace::ThreadId thread = nodes.back()->thread;
   interpret_all(lock, std::move(nodes));
-  if (Backend::get().settings.tier == Tier::automatic && Backend::get().shares_host_memory) {
+  if (Backend::get().settings.tier == Tier::automatic && Executor::current().interprets()) {
     if (!failures_.has_one_for(thread)) {
       TORCH_WARN_ONCE("torch_xla ran a graph op by op, because XLA could not: ", message_of(error));
     }
@@ -201,7 +202,7 @@ void Runtime::settle(Lock& lock) {
   while (in_flight_ && !is_ready(in_flight_->ended())) {
     const auto ended = in_flight_->ended();
     const Unlocked unlocked(lock);
-    wait_for(ended);
+    compile::wait_for(ended);
   }
   if (!in_flight_) return;
   Launch launch = std::move(*in_flight_);
@@ -219,14 +220,14 @@ bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan
   static Counter& hits = Counter::named("CachedCompile");
   static Counter& launches = Counter::named("ExecuteComputation");
   const bool was_awaited = awaited.second.valid() && awaited.first == plan.key;
-  Compilation compilation = was_awaited ? awaited.second : find_program(plan.key);
+  const compile::Target target = compile::current_target();
+  Compilation compilation = was_awaited ? awaited.second : find_program(plan.key, target);
   try {
     if (!compilation.valid()) {
-      observer_.compiling(graph, plan, occasion);
-      compilation = start_compilation(
-          plan.key, generate(graph, plan.moving, Backend::get().can_call_kernels));
+      watcher_->compiling(graph, plan, occasion);
+      compilation = start_compilation(plan.key, target, generate(graph, target, plan.moving));
     } else if (is_ready(compilation)) {
-      observer_.running(graph, plan, occasion);
+      watcher_->running(graph, plan, occasion);
       in_flight_.emplace(tape_, graph, compilation.get(), device_);
       graphs_since_launch_ = 0;
       launches.add();
@@ -238,12 +239,13 @@ bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan
     return true;
   }
   awaited = {plan.key, compilation};
+  const int64_t ops = graph.op_count();
   const Clock::time_point start = Clock::now();
   {
     const Unlocked unlocked(lock);
-    wait_for_compilation(compilation, graph.nodes.size());
+    compile::wait_for_compilation(compilation, ops);
   }
-  observer_.compiled(Clock::now() - start);
+  watcher_->compiled(Clock::now() - start);
   return false;
 }
 
@@ -261,7 +263,7 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
               "The graph has to be cut inside torch_xla.compile(full_graph=True), because ",
               describe(occasion.cause), occasion.op.empty() ? "" : ": ", occasion.op,
               ".\nMove that out of the compiled code, or pass full_graph=False.");
-  if (Observer::wants_frames()) {
+  if (watcher_->wants_frames()) {
     const Unlocked unlocked(lock);
     occasion.frames = embedder().frames();
   }
@@ -269,10 +271,10 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
   if (tracing_since_ != Clock::time_point()) tracing.add_span(std::exchange(tracing_since_, {}));
   steps_.was_cut(occasion.cause);
   const trace::Roots roots = roots_of(occasion.cause);
-  std::optional<Verification> verification;
-  if (Verification::wanted()) {
+  std::function<void()> verification;
+  if (watcher_->verifies()) {
     settle(lock);
-    verification.emplace(tape_.select(roots, wanted));
+    verification = watcher_->verification(tape_.select(roots, wanted), device_);
   }
   std::pair<Hash, Compilation> awaited;
   while (!tape_.nodes().empty()) {
@@ -287,7 +289,7 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
     if (count < graph.nodes.size()) graph = tape_.front(std::move(graph), count);
     const Plan plan = planner_.plan(graph);
     if (!plan.compile) {
-      observer_.running(graph, plan, occasion);
+      watcher_->running(graph, plan, occasion);
       interpret_all(lock, tape_.take(graph));
     } else if (!try_launch(lock, graph, plan, occasion, awaited)) {
       continue;
@@ -297,9 +299,9 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
   raise_unreported(lock);
   if (verification) {
     const Unlocked unlocked(lock);
-    verification->run(device_);
+    verification();
   }
-  if (const std::optional<std::string> warning = observer_.take_warning()) {
+  if (const std::optional<std::string> warning = watcher_->take_warning()) {
     TORCH_WARN(*warning);
   }
 }
@@ -368,11 +370,11 @@ trace::CellPtr Runtime::compute(Lock& lock, trace::Slot& slot, const Occasion& o
   settle(lock);
   while (cell->state == Cell::State::pending) {
     const Clock::time_point start = Clock::now();
-    const size_t node_count = tape_.nodes().size();
-    if (node_count == 0) bug("a pending value has no node");
+    const int64_t op_count = trace::op_count(tape_.nodes());
+    if (op_count == 0) bug("a pending value has no node");
     Cell* const wanted = cell.get();
     cut(lock, occasion, {&wanted, 1});
-    observer_.read_took(Clock::now() - start, node_count);
+    watcher_->read_took(Clock::now() - start, op_count);
     settle(lock);
   }
   raise_unreported(lock);
@@ -392,21 +394,15 @@ bool Runtime::may_need_value(const trace::Slot& slot) {
 }
 
 void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage contents) {
-  const Backend& backend = Backend::get();
-  if (backend.is_partitioned) {
+  if (Backend::get().is_partitioned()) {
     const Lock lock = this->lock();
     layout = keeping_split(std::move(layout), *slot.cell);
   }
   const int64_t bytes = layout->bytes;
   auto cell = c10::make_intrusive<Cell>(std::move(layout), Cell::State::ready, trace::tick());
   cell->host = std::move(contents);
-  if (backend.is_partitioned) {
-    if (cell->layout->sharding) on_all_devices(*cell);  // the others may yet be marked
-  } else if (narrows_floats() || !backend.shares_host_memory) {
-    keep_for_foresight(*cell);
-    on_device(*cell, device_);
-  }
-  charge(*cell, Ledger::of(device_));
+  Executor::current().receive(*cell, device_);
+  charge(*cell, ledger_);
   const Lock lock = this->lock();
   slot.cell = std::move(cell);
   steps_.uploaded(bytes);
@@ -425,7 +421,7 @@ trace::CellPtr Runtime::latest_result() {
 }
 
 void Runtime::take_all_devices() {
-  if (Backend::get().is_partitioned) return;
+  if (Backend::get().is_partitioned()) return;
   Lock lock = this->lock();
   cut(lock, {Cause::too_much_pending});  // which covers all threads
   settle(lock);
@@ -437,6 +433,7 @@ void Runtime::inspect(const std::vector<trace::Slot*>& slots,
                       const std::function<void(const trace::Graph&)>& look) {
   Capture::forbid("looks at the pending graph");
   const Lock lock = this->lock();
+  tape_.put_back(trace::unfold(tape_.take_all()));
   std::vector<Cell*> cells;
   for (const trace::Slot* slot : slots) {
     if (slot->cell->state == Cell::State::failed) raise(lock, *slot->cell);

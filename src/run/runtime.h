@@ -6,8 +6,8 @@
 #include "run/failures.h"
 #include "run/interruption.h"
 #include "run/launch.h"
-#include "debug/observer.h"
 #include "run/steps.h"
+#include "run/watcher.h"
 
 namespace lazuli::run {
 
@@ -82,12 +82,12 @@ class Runtime {
   void take_all_devices();
 
  private:
-  explicit Runtime(PJRT_Device* device) : device_(device) {}
+  explicit Runtime(int device) : device_(device) {}
 
   void cut(Lock& lock, Occasion occasion, std::span<trace::Cell* const> wanted = {});
   /// Returns false if it had to wait for the compiler, so that the graph is stale.
   bool try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan, const Occasion& occasion,
-                  std::pair<Hash, Compilation>& awaited);
+                  std::pair<Hash, compile::Compilation>& awaited);
   trace::Roots roots_of(Cause cause) const;
   void await_doubts(Lock& lock);
   void interpret_all(Lock& lock, trace::Nodes nodes);
@@ -101,7 +101,8 @@ class Runtime {
 
   static constexpr size_t most_signatures = 1 << 16;
 
-  PJRT_Device* device_;
+  int device_;
+  Ledger& ledger_ = Ledger::of(device_);
   std::mutex mutex_;
   std::unordered_map<Hash, trace::SignaturePtr, Hash::Bucket> signatures_;
   size_t signature_weight_ = 0;
@@ -109,7 +110,7 @@ class Runtime {
   Clock::time_point tracing_since_;
   StepFinder steps_;
   Planner planner_;
-  Observer observer_;
+  std::unique_ptr<Watcher> watcher_ = Watcher::make();
   std::optional<Launch> in_flight_;
   static constexpr int64_t few_graphs = 4;
   int64_t graphs_since_launch_ = few_graphs;

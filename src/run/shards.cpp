@@ -2,14 +2,15 @@
 
 #include <set>
 
-#include "lower/tensor.h"
 #include "compile/backend.h"
-#include "run/memory.h"
 #include "compile/narrowing.h"
+#include "lower/tensor.h"
+#include "run/executor.h"
 #include "trace/kernel.h"
 
 namespace lazuli::run {
 
+using compile::resting_type;
 using hlo::Ints;
 
 namespace {
@@ -42,26 +43,10 @@ std::pair<at::Tensor, at::Tensor> overlap(at::Tensor whole, at::Tensor shard, co
 
 }  // namespace
 
-hlo::ShardingPtr sharding_of(const trace::Cell& cell) {
-  return cell.shards ? cell.shards->sharding : cell.layout->sharding;
-}
-
-hlo::ShardingPtr split_of(const trace::Cell& cell) {
-  hlo::ShardingPtr sharding = sharding_of(cell);
-  return sharding && sharding->is_split() ? sharding : nullptr;
-}
-
-trace::LayoutPtr keeping_split(trace::LayoutPtr layout, const trace::Cell& old) {
-  hlo::ShardingPtr sharding = split_of(old);
-  if (layout->sharding || !sharding || layout->stored_type() != old.layout->stored_type())
-    return layout;
-  return trace::sharded_layout(*layout, std::move(sharding));
-}
-
 const trace::Shards& on_all_devices(trace::Cell& cell) {
   if (cell.shards) return *cell.shards;
   const trace::PlainDispatch plain;
-  const pjrt::Client& client = Backend::get().client;
+  const pjrt::Client& client = Backend::get().client();
   const at::Tensor whole = as_stored(on_host(cell), *cell.layout);
   trace::Shards shards{cell.layout->sharding};
   if (!shards.sharding) shards.sharding = std::make_shared<hlo::Sharding>(whole.dim());

@@ -1,30 +1,11 @@
-// Values that lie on all devices, as they do under SPMD.
+// Moving values to and from all devices, under SPMD.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 
-#include "hlo/sharding.h"
-#include "trace/cell.h"
-
-namespace lazuli::trace {
-
-struct Shards {
-  hlo::ShardingPtr sharding;  // of the axes in the order of memory
-  bool is_manual = false;     // not split, yet each device has values of its own
-  std::vector<pjrt::BufferPtr> buffers;
-};
-
-}  // namespace lazuli::trace
+#include "trace/shards.h"
 
 namespace lazuli::run {
-
-/// How the cell is split, or is going to be. Null if that is still open.
-hlo::ShardingPtr sharding_of(const trace::Cell& cell);
-/// The same, but null too if each device holds all of it.
-hlo::ShardingPtr split_of(const trace::Cell& cell);
-
-/// `layout`, split as `old` is if it is to hold an array of the same shape.
-trace::LayoutPtr keeping_split(trace::LayoutPtr layout, const trace::Cell& old);
 
 /// Distributes a ready cell, unless that has been done. If its sharding is open, each device gets
 /// all of it.

@@ -61,22 +61,23 @@ size_t quietest_point(const trace::Nodes& nodes, size_t period) {
 }  // namespace
 
 void StepFinder::look_for_period(const trace::Nodes& nodes) {
-  next_look_ = 2 * nodes.size();
+  next_look_ = 2 * (nodes.size() + folded_ops_);
   const std::optional<size_t> period = find_period(tokens_of(nodes));
   if (!period) return;
   const size_t start = quietest_point(nodes, *period);
-  const size_t length = (shortest_step + *period - 1) / *period * *period;
+  const size_t ops = trace::op_count(std::span(nodes).subspan(start, *period));
+  const size_t length = (shortest_step + ops - 1) / ops * *period;
   for (size_t i = 0; i < length; ++i)
     step_.push_back(nodes[start + i % *period]->signature->hash.low());
   cursor_ = length - *period + (nodes.size() - start) % *period;
 }
 
 std::optional<Cause> StepFinder::cut_due(const trace::Tape& tape) {
-  const size_t pending = tape.nodes().size();
-  if (pending == 0) {
+  if (tape.nodes().empty()) {
     pending_bytes_ = 0;
     return std::nullopt;
   }
+  const size_t pending = tape.nodes().size() + folded_ops_;
   if (at_boundary_) return Cause::step_found;
   if (pending >= most_pending_nodes || pending_bytes_ >= most_pending_bytes_)
     return Cause::too_much_pending;
@@ -86,6 +87,7 @@ std::optional<Cause> StepFinder::cut_due(const trace::Tape& tape) {
 
 void StepFinder::recorded(const trace::Node& node) {
   at_boundary_ = false;
+  folded_ops_ += node.signature->op_count - 1;
   if (step_.empty()) return;
   if (step_[cursor_] != node.signature->hash.low()) {
     step_.clear();
@@ -104,6 +106,7 @@ void StepFinder::was_cut(Cause cause) {
   at_boundary_ = false;
   next_look_ = marks_steps_ ? first_look_when_marked : first_look;
   pending_bytes_ = 0;
+  folded_ops_ = 0;
 }
 
 }  // namespace lazuli::run

@@ -33,6 +33,7 @@ class StepFinder {
   bool at_boundary_ = false;
   bool marks_steps_ = false;
   size_t next_look_ = first_look;
+  size_t folded_ops_ = 0;  // recorded since the last cut, beyond one for each node
   int64_t pending_bytes_ = 0;
   int64_t most_pending_bytes_ = std::min(int64_t{1} << 30, usable_memory() / 8);
 };

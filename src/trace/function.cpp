@@ -109,6 +109,12 @@ std::vector<FunctionPtr> called_by(const Signature& signature) {
   return functions;
 }
 
+c10::SmallVector<Slot*, 8> pointers_to(std::vector<Slot>& slots) {
+  c10::SmallVector<Slot*, 8> pointers;
+  for (Slot& slot : slots) pointers.push_back(&slot);
+  return pointers;
+}
+
 Unrolling::Unrolling(const Function& function, c10::ArrayRef<Slot*> parameters,
                      c10::ArrayRef<Literal> numbers, c10::IntArrayRef shifts)
     : function_(function),

@@ -48,6 +48,8 @@ const Function& published(int64_t id);
 bool calls_function(const Signature& signature);
 std::vector<FunctionPtr> called_by(const Signature& signature);
 
+c10::SmallVector<Slot*, 8> pointers_to(std::vector<Slot>& slots);
+
 /// One use of a function, which makes its nodes one by one, just as recording its calls would.
 class Unrolling {
  public:

@@ -57,7 +57,6 @@ void note_write(Signature& signature, int32_t index, hlo::Value old,
 void infer_from_lowering(Signature& signature, bool can_call_host) {
   hlo::Builder builder;
   lower::Context context(carrier_type(signature.default_dtype));
-  context.can_call_host = can_call_host;
   hlo::Values operands;
   const std::optional<OpenSizes> open =
       signature.open ? std::optional(signature.open->with_parameters(builder)) : std::nullopt;
@@ -70,6 +69,7 @@ void infer_from_lowering(Signature& signature, bool can_call_host) {
       signature, operands,
       [&](int64_t index, DType dtype, bool weak) { return builder.number(index, dtype, weak); },
       open ? &*open : nullptr);
+  if (can_call_host && !context.reluctance.empty()) decline(context.reluctance);
   if (open) signature.open->keep_results(applied.results);
   for (const lower::Tensor& result : applied.results)
     signature.results.push_back(layout_of(result));

@@ -33,4 +33,11 @@ struct Node {
 
 using Nodes = std::vector<std::unique_ptr<Node>>;
 
+template <class Pointers>
+int64_t op_count(const Pointers& nodes) {
+  int64_t count = 0;
+  for (const auto& node : nodes) count += node->signature->op_count;
+  return count;
+}
+
 }  // namespace lazuli::trace

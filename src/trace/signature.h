@@ -89,6 +89,10 @@ struct Signature : c10::intrusive_ptr_target {
   Risk risk = Risk::none;
   std::vector<Demand> demands;
   int64_t positions = 0;  // if not 0, the last result holds positions among so many, like argmax's
+  /// Null unless it stands for a run of calls, and then has no arguments or operands; see
+  /// folding.h.
+  std::shared_ptr<const Function> folded;
+  int64_t op_count = 1;
   std::vector<std::shared_ptr<const Function>> functions;  // that it calls, so that they live on
 };
 

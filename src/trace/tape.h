@@ -16,6 +16,8 @@ struct Graph {
   std::vector<Cell*> outputs;  // results that something outside the graph still holds
   int32_t value_count = 0;
 
+  /// More than the nodes, if some are folded.
+  int64_t op_count() const { return trace::op_count(nodes); }
   /// Equal for graphs that one program can run, if their views start at the same offsets.
   Hash identity() const;
   /// Equal for graphs with the same ops, whatever their shapes.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trace/dump.h"
+#include "trace/description.h"
 #include "trace/risk.h"
 
 namespace lazuli::trace {

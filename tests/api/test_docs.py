@@ -1,6 +1,8 @@
 """The manual's programs run, its links lead somewhere, and its generated pages are current."""
 
+import os
 import re
+import subprocess
 
 from tests.support import ROOT, run_script
 from tools import coverage_page
@@ -31,6 +33,14 @@ def test_the_demo_learns(tmp_path):
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", printed)]
     assert losses[-1] < losses[0] - 1
     assert "in eager PyTorch" in printed
+
+
+def test_the_example_of_an_op_compiles():
+    example = re.search(r"```cpp\n(.*?)```", (ROOT / "docs/adding-an-op.md").read_text(), re.DOTALL)
+    compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-Wall", "-Werror", f"-I{ROOT}/src"]
+    command = [*compiler, "-fsyntax-only", "-xc++", "-"]
+    done = subprocess.run(command, input=example[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_links_lead_to_files():

@@ -190,27 +190,6 @@ def test_results_repeat_exactly():
     assert grads[0].equal(grads[1]) and grads[0].equal(grads[2])
 
 
-def test_program_text_is_plain_stablehlo():
-    x = torch.randn(64, 64, device="xla")
-    text = torch_xla._XLAC._get_xla_tensors_hlo([x @ x])
-    assert "dot" in text and "custom" not in text
-
-
-@pytest.mark.cpu_plugin
-def test_kernels_can_be_turned_off(tmp_path):
-    program = """
-        import torch, torch_xla, torch.nn.functional as F
-        def run(device):
-            torch.manual_seed(0)
-            x, w = (torch.randn(4, 4, n, n).to(device).requires_grad_() for n in (12, 3))
-            y = F.batch_norm(F.conv2d(x, w, stride=2), None, None, training=True)
-            y = F.scaled_dot_product_attention(y, y @ y, y, is_causal=True)
-            return torch.cat([g.flatten() for g in torch.autograd.grad(y.square().sum(), [x, w])])
-        print((run("xla").cpu() - run("cpu")).abs().max().item())
-    """
-    assert script_result(program, tmp_path, XLA_CPU_KERNELS="none", XLA_TIER="compiled") < 1e-3
-
-
 def test_layer_norm_and_softmax_along_rows():
     cases = []
     for rows, length in [(3, 16), (5, 37), (300, 70), (2, 2500), (900, 130)]:

@@ -216,7 +216,7 @@ def _chosen() -> DevicePlugin:
     return _plugins[name]
 
 
-def _choose() -> tuple[str, _Options, _Options]:
+def _choose() -> tuple[str, _Options, _Options, bool]:
     plugin, here = _chosen(), _replicas.place()
     path = plugin.library_path()
     if _spmd.is_spmd():
@@ -230,4 +230,5 @@ def _choose() -> tuple[str, _Options, _Options]:
         )
     else:
         plugin.configure_multiprocess(here.local_rank, here.local_size)
-    return path, dict(plugin.client_create_options()), dict(plugin.compile_options())
+    options, flags = dict(plugin.client_create_options()), dict(plugin.compile_options())
+    return path, options, flags, type(plugin) is _CpuPlugin

@@ -3,9 +3,13 @@
 
 #include <cstdint>
 
-#include "cpu/kernels/recurrent_cell.h"
+#include "hlo/layers/recurrent_cell.h"
 
 namespace lazuli::kernels {
+
+using hlo::Cell;
+using hlo::gate_count;
+using hlo::RecurrentStep;
 
 struct Matrix {
   const float* data = nullptr;

@@ -1,4 +1,4 @@
-// The kernels, as programs call them. hlo/*_kernels.cpp write most of those calls.
+// The kernels, as programs call them. The passes in the folder above write those calls.
 #include <cstring>
 
 #include "base/error.h"

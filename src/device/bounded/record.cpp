@@ -49,20 +49,13 @@ class OpenCall {
     call.add_open_sizes(open_, slots);
 
     const trace::SignaturePtr signature = signature_of(call);
-    if (!can_record(*signature, call)) throw hlo::NeedsFixedSize();
+    if (!can_wait(*signature, call) || !signature->resizes.empty()) throw hlo::NeedsFixedSize();
     for (const auto& [a, b] : signature->open->assumptions) require_equal(actual(a), actual(b));
     if (!signature->open->assumptions.empty()) return std::nullopt;
     return opened(device::record(op_, stand_ins_, call), *signature);
   }
 
  private:
-  static bool can_record(const Signature& signature, const Call& call) {
-    return signature.route == Signature::Route::lowered && signature.resizes.empty() &&
-           std::ranges::all_of(signature.preconditions, [&](const lower::Precondition& condition) {
-             return condition.holds(call.numbers[condition.number]);
-           });
-  }
-
   /// In terms of the signature's counts.
   Dim numbered(const Dim& size) {
     return substituted(size, [&](const hlo::FactorPtr& count) {

@@ -21,7 +21,7 @@ Dim shortfall(const Dim& a, const Dim& b) {
 
 /// The losses there compare their arguments' shapes in Python, only to raise or to warn.
 bool is_asked_by_torch_functional() {
-  for (const std::string& frame : run::embedder().frames()) {
+  for (const std::string& frame : compile::embedder().frames()) {
     if (frame.starts_with("__bool__@")) continue;
     return frame.find("/torch/nn/functional.py:") != std::string::npos;
   }

@@ -2,9 +2,10 @@
 #include <ATen/detail/XLAHooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
+#include "compile/backend.h"
+#include "device/compat/hooks.h"
 #include "device/generator.h"
 #include "device/storage.h"
-#include "compile/backend.h"
 
 namespace lazuli::device {
 
@@ -41,18 +42,24 @@ struct Hooks final : at::XLAHooksInterface {
     return make_generator(index);
   }
   c10::DeviceIndex getCurrentDevice() const override { return current_index(); }
-  bool hasPrimaryContext(c10::DeviceIndex) const override { return run::Backend::started(); }
+  bool hasPrimaryContext(c10::DeviceIndex) const override { return compile::Backend::started(); }
 };
 
 C10_REGISTER_GUARD_IMPL(XLA, Guard);
 
 // `import torch` has asked for the hooks already, and PyTorch keeps the placeholder that it made
-// then for good. So ours take over that object's memory.
-static const bool hooks_installed = [] {
+// then for good, so its registry is of no use. Ours take over that object's memory, provided that
+// it is that placeholder and not another library's.
+static const bool are_hooks_installed = [] {
   static_assert(sizeof(Hooks) == sizeof(at::XLAHooksInterface));
   auto& placeholder = const_cast<at::XLAHooksInterface&>(at::detail::getXLAHooks());
+  if (typeid(placeholder) != typeid(at::XLAHooksInterface)) return false;
   std::destroy_at(&placeholder);
   return new (&placeholder) Hooks != nullptr;
 }();
+
+void compat::require_own_hooks() {
+  TORCH_CHECK(are_hooks_installed, "Another library has already given PyTorch an xla device.");
+}
 
 }  // namespace lazuli::device

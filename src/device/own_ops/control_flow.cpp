@@ -4,9 +4,9 @@
 #include <ATen/ops/empty.h>
 #include <torch/library.h>
 
+#include "run/executor.h"
 #include "run/interpreter.h"
 #include "run/interruption.h"
-#include "run/memory.h"
 #include "trace/kernel.h"
 #include "trace/risk.h"
 

@@ -1,9 +1,9 @@
 // Loops and branches in StableHLO. Checks inside a region leave it among its results.
+#include "compile/inlining.h"
 #include "device/own_ops/control_flow.h"
 #include "hlo/builder.h"
 #include "hlo/control.h"
 #include "hlo/movement.h"
-#include "compile/inlining.h"
 #include "run/interruption.h"
 #include "trace/op.h"
 
@@ -17,7 +17,7 @@ using Checks = std::vector<lower::Check>;
 using Region = std::function<Values(Checks&)>;
 
 /// Whether a while loop in this program looks out for Ctrl-C, which is one more check.
-bool loops_are_watched() { return hlo::Builder::current().calls_kernels(); }
+bool loops_are_watched() { return hlo::Builder::current().stays_in_process(); }
 
 bool calls_function(const Function& function) {
   return std::ranges::any_of(function.steps, [](const Function::Step& step) {
@@ -42,7 +42,7 @@ Checks passing_checks(const Region& region) {
 
 /// Takes the report of `checks` off the end of `values`.
 Checks take_report(Checks checks, Values& values) {
-  const auto start = values.end() - std::ssize(run::report_of(checks));
+  const auto start = values.end() - std::ssize(compile::report_of(checks));
   auto next = start;
   for (lower::Check& check : checks) {
     check.failed = *next++;
@@ -69,7 +69,7 @@ Values checked_loop(const Values& start, bool may_fail,
   const Checks passing =
       may_fail ? passing_checks([&](Checks& checks) { return step(start, checks); }) : Checks();
   Values results = hlo::while_loop(
-      chain(start, run::report_of(passing)),
+      chain(start, compile::report_of(passing)),
       [&](Values state) {
         const Checks checks = take_report(passing, state);
         return unless_failed(condition(state), checks);
@@ -78,7 +78,7 @@ Values checked_loop(const Values& start, bool may_fail,
         state.resize(start.size());
         Checks checks;
         const Values next = step(state, checks);
-        return chain(next, run::report_of(checks));
+        return chain(next, compile::report_of(checks));
       });
   pass_on(take_report(passing, results), outer);
   return results;
@@ -111,7 +111,7 @@ Values lower_scan(const Values& operands, const Values& numbers, int64_t id, int
     std::copy_n(state.begin(), carried, now.begin());
     for (const int64_t position : scanned)
       now.at(position) = read_row(operands.at(position), round);
-    Values next = run::emit_function(body, now, in_round(body, numbers, round), checks);
+    Values next = compile::emit_function(body, now, in_round(body, numbers, round), checks);
     for (size_t i = carried; i < next.size(); ++i)
       next[i] = dynamic_update_slice(state[i], unsqueeze(next[i], 0), row_start(state[i], round));
     return chain(next, {state.back() + 1});
@@ -144,8 +144,8 @@ Values lower_while(const Values& operands, const Values& numbers, int64_t test_i
   const auto& test = bounds[0];
   const auto& body = bounds[1];
   const auto emit = [&](const auto& bound, const Values& now, Value round, Checks& checks) {
-    return run::emit_function(bound.function, chain(part(now, 0, carried), bound.closure),
-                              in_round(bound.function, bound.numbers, round), checks);
+    return compile::emit_function(bound.function, chain(part(now, 0, carried), bound.closure),
+                                  in_round(bound.function, bound.numbers, round), checks);
   };
   const auto tested = [&](const Values& now, Value round, Checks& checks) {
     return chain(now, {round, truth_of(emit(test, now, round, checks).at(0))});
@@ -179,8 +179,8 @@ Values lower_cond(Value condition, const Values& operands, const Values& numbers
                   int64_t false_id) {
   const auto branches = share(true_id, false_id, operands, numbers, 0);
   const auto emit = [&](size_t i, Checks& checks) {
-    return run::emit_function(branches[i].function, branches[i].closure, branches[i].numbers,
-                              checks);
+    return compile::emit_function(branches[i].function, branches[i].closure, branches[i].numbers,
+                                  checks);
   };
   std::array<Checks, 2> passing;
   for (const size_t i : {0, 1}) {
@@ -191,7 +191,7 @@ Values lower_cond(Value condition, const Values& operands, const Values& numbers
     std::array<Checks, 2> checks = passing;
     checks[i].clear();
     const Values results = emit(i, checks[i]);
-    return chain(results, run::report_of(chain(checks[0], checks[1])));
+    return chain(results, compile::report_of(chain(checks[0], checks[1])));
   };
   Values results =
       hlo::conditional(truth_of(condition), [&] { return branch(0); }, [&] { return branch(1); });

@@ -17,13 +17,13 @@
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
 
-#include "cpu/kernels/recurrent_cell.h"
+#include "hlo/layers/recurrent_cell.h"
 
 namespace lazuli::device {
 namespace {
 
 using at::Tensor;
-using kernels::Cell;
+using hlo::Cell;
 using Tensors = std::vector<Tensor>;
 using torch::autograd::AutogradContext;
 
@@ -37,7 +37,7 @@ struct Matrices {
   }
 };
 
-using Step = kernels::RecurrentStep<Matrices>;
+using Step = hlo::RecurrentStep<Matrices>;
 
 // The two ops, step by step. These are their CPU kernels; on `xla` they give second derivatives.
 

@@ -2,9 +2,9 @@
 
 #include <torch/library.h>
 
+#include "compile/backend.h"
 #include "device/storage.h"
 #include "lower/tensor.h"
-#include "compile/backend.h"
 #include "run/runtime.h"
 #include "run/shards.h"
 #include "trace/kernel.h"
@@ -49,7 +49,7 @@ void mark_sharding(const at::Tensor& tensor, const hlo::ShardingPtr& sharding) {
   trace::Slot& slot = slot_of(tensor.storage());
   run::Runtime::Lock lock = runtime.lock();
   const Cell& old = *slot.cell;
-  if (old.layout->hash == layout->hash && (sharding || !run::split_of(old))) return;
+  if (old.layout->hash == layout->hash && (sharding || !trace::split_of(old))) return;
   if (old.state == Cell::State::blank) {
     slot.cell = c10::make_intrusive<Cell>(std::move(layout), Cell::State::blank, old.born);
     return;
@@ -67,13 +67,13 @@ void mark_sharding(const at::Tensor& tensor, const hlo::ShardingPtr& sharding) {
 hlo::ShardingPtr sharding_of(const at::Tensor& tensor) {
   const run::Runtime::Lock lock = run::Runtime::of(0).lock();
   const Cell& cell = *slot_of(tensor.storage()).cell;
-  const hlo::ShardingPtr stored = run::sharding_of(cell);
+  const hlo::ShardingPtr stored = trace::sharding_of(cell);
   if (!stored || !shows_stored_shape(tensor, *cell.layout)) return nullptr;
   return std::make_shared<hlo::Sharding>(stored->transposed(hlo::inverse(order_of(tensor))));
 }
 
 void inherit_sharding(const at::Tensor& blank, const at::Tensor& model) {
-  if (!blank.is_xla() || !model.is_xla() || !run::Backend::get().is_partitioned) return;
+  if (!blank.is_xla() || !model.is_xla() || !compile::Backend::get().is_partitioned()) return;
   const hlo::ShardingPtr sharding = sharding_of(model);
   if (sharding && sharding->is_split()) mark_sharding(blank, sharding);
 }
