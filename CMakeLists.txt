@@ -41,7 +41,7 @@ function(sources_in variable)
 endfunction()
 
 # The folders that do not see PyTorch.
-sources_in(COMPILER_SOURCES base pjrt hlo lower)
+sources_in(COMPILER_SOURCES base pjrt hlo lower cpu/recipes)
 add_library(compiler OBJECT ${COMPILER_SOURCES})
 target_include_directories(compiler SYSTEM PRIVATE ${PJRT_INCLUDE})
 target_compile_options(compiler PRIVATE -O2)
@@ -55,7 +55,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 foreach(name ${INSTRUCTION_SETS})
   add_library(${name} OBJECT src/cpu/kernels/simd/routines.cpp)
-  target_compile_options(${name} PRIVATE -O3 -m${name} -mfma -mf16c -ffp-contract=fast)
+  target_compile_options(${name} PRIVATE -O3 -m${name} -mfma -mf16c -ffp-contract=fast
+    -fno-math-errno -fno-trapping-math)
   target_compile_definitions(${name} PRIVATE ROUTINES=${name}_routines)
 endforeach()
 

@@ -1,4 +1,4 @@
-"""Times every workload under each runner, in turns, and prints a table and draws a chart."""
+"""Times whole jobs, and then the steady steps of each workload under each runner, in turns."""
 
 import argparse
 import math
@@ -11,6 +11,7 @@ from matplotlib import pyplot
 from tqdm import tqdm
 
 from benchmarks.measure import Figures, Measurement
+from benchmarks.whole import JOBS, print_jobs
 from benchmarks.workloads import WORKLOADS
 
 Results = dict[str, dict[str, Figures]]  # by workload, then by runner
@@ -61,7 +62,8 @@ def draw_chart(results: Results, peers: list[str], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-k", default="", help="only the workloads whose name contains this")
+    parser.add_argument("-k", default="", help="only those whose name contains this")
+    parser.add_argument("--only", choices=("jobs", "steps"))
     parser.add_argument("--rounds", type=int, default=2, help="the best round of each counts")
     parser.add_argument("--no-inductor", action="store_true")
     parser.add_argument("--upstream", metavar="PYTHON", help="an interpreter that has PyTorch/XLA")
@@ -73,9 +75,17 @@ def main() -> None:
     if options.upstream:
         runners["PyTorch/XLA"] = os.path.abspath(options.upstream), "xla"
 
-    results: Results = {name: {} for name in WORKLOADS if options.k.lower() in name.lower()}
+    wanted = options.k.lower()
+    jobs = [name for name in JOBS if wanted in name and options.only != "steps"]
+    results: Results = {
+        name: {} for name in WORKLOADS if wanted in name.lower() and options.only != "jobs"
+    }
+    if not jobs and not results:
+        sys.exit(f"Nothing matches. There are: {', '.join([*JOBS, *WORKLOADS])}.")
+    if jobs:
+        print_jobs(jobs, options.rounds)
     if not results:
-        sys.exit(f"No workload matches. They are: {', '.join(WORKLOADS)}.")
+        return
     turns = [(work, name) for work in results for _ in range(options.rounds) for name in runners]
     for workload, name in tqdm(turns, unit="run"):
         row, figures = results[workload], Measurement(*runners[name], workload).figures()

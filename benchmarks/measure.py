@@ -16,13 +16,19 @@ from benchmarks.workloads import GPU_WORKLOADS, WORKLOADS
 
 Figures = dict[str, float]
 
-WARM_UP_STEPS, BATCHES, SECONDS = 5, 7, 2
+WARM_UP_STEPS, BATCHES, SECONDS, PATIENCE_SECONDS = 5, 7, 2, 20
 _WARM = "warm"
 
 
 def peak_mb() -> float:
     """`ru_maxrss` would start from the parent's peak."""
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def is_compiled() -> bool:
+    from torch_xla.debug import metrics
+
+    return metrics.metric_data("ExecuteTime") is not None
 
 
 def measure(runner: str, peer_device: str, workload: str, *sizes: int) -> Figures:
@@ -43,12 +49,15 @@ def measure(runner: str, peer_device: str, workload: str, *sizes: int) -> Figure
         return (time.perf_counter() - start) / steps, value
 
     warm_up = [run(1) for _ in range(WARM_UP_STEPS)]
+    warm_up_s = sum(seconds for seconds, _ in warm_up)
+    while runner == "xla" and not is_compiled() and warm_up_s < PATIENCE_SECONDS:
+        warm_up_s += run(1)[0]
     print(_WARM, flush=True)
     sys.stdin.read()
     steps = max(3, int(SECONDS / BATCHES / run(2)[0]))
     figures = {
         "step_ms": 1e3 * statistics.median(run(steps)[0] for _ in range(BATCHES)),
-        "warm_up_s": sum(seconds for seconds, _ in warm_up),
+        "warm_up_s": warm_up_s,
         "result": warm_up[-1][1],
         "peak_mb": peak_mb(),
     }

@@ -72,7 +72,8 @@ class ExtraOptions {
 }  // namespace
 
 Settings::Settings()
-    : tier(static_cast<Tier>(choice_setting("XLA_TIER", {"auto", "compiled", "interpreted"}))),
+    : tier(static_cast<Tier>(
+          choice_setting("XLA_TIER", {"auto", "compiled", "interpreted", "direct"}))),
       sync_waits(flag_setting("XLA_SYNC_WAIT")),
       eager(flag_setting("XLA_USE_EAGER_DEBUG_MODE")),
       as_accelerator(flag_setting("XLA_CPU_AS_ACCELERATOR")),

@@ -10,7 +10,7 @@
 
 namespace lazuli::compile {
 
-enum class Tier : uint8_t { automatic, compiled, interpreted };
+enum class Tier : uint8_t { automatic, compiled, interpreted, direct };
 enum class DumpFormat : uint8_t { text, dot, hlo, stablehlo };
 
 /// The environment, as it was when the device was first used.

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <c10/util/ScopeExit.h>
 #include <cstdio>
 
 #include "base/lru.h"
@@ -22,6 +23,8 @@ struct Shelf {
   std::mutex mutex;
   std::optional<Lru<Compilation>> programs;
   Footprint footprint;
+  std::mutex turn;
+  std::atomic<int> ahead = 0;
 };
 
 Hash with_target(Hash key, const Target& target) {
@@ -112,16 +115,22 @@ Compilation find_program(const Hash& key, const Target& target) {
   return found != nullptr ? *found : Compilation();
 }
 
-Compilation start_compilation(const Hash& key, const Target& target, Source source) {
+bool is_compiling_ahead() { return shelf().ahead > 0; }
+
+Compilation start_compilation(const Hash& key, const Target& target, Source source, bool ahead) {
   Backend::get().client();  // loading it sets a variable, which no other thread of ours should do
   const std::lock_guard lock(shelf().mutex);
   if (!shelf().programs) shelf().programs.emplace(Backend::get().settings.programs_in_memory);
   shelf().footprint.make_room(*shelf().programs, source.text);
   pjrt::Options flags = flags_for(target, source.barriers);
   std::packaged_task<std::shared_ptr<const Program>()> task(
-      [source = std::move(source), flags = std::move(flags),
+      [source = std::move(source), flags = std::move(flags), ahead,
        busy = std::make_unique<pjrt::Busy>()]() mutable {
         const auto until_done = std::move(busy);  // the task lives as long as its result
+        if (!ahead) return build(std::move(source), flags);
+        const std::lock_guard turn(shelf().turn);
+        ++shelf().ahead;
+        const auto done = c10::make_scope_exit([] { --shelf().ahead; });
         return build(std::move(source), flags);
       });
   Compilation compilation = task.get_future().share();

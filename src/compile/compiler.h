@@ -19,7 +19,12 @@ using Compilation = std::shared_future<std::shared_ptr<const Program>>;
 /// Not valid if the program is not in memory.
 Compilation find_program(const Hash& key, const Target& target);
 /// Loads or compiles it on a thread of its own, which goes on if the caller stops waiting.
-Compilation start_compilation(const Hash& key, const Target& target, Source source);
+/// Those that are started `ahead` of their use take turns, so that they leave the program its
+/// cores.
+Compilation start_compilation(const Hash& key, const Target& target, Source source,
+                              bool ahead = false);
+/// Whether one of those is at work.
+bool is_compiling_ahead();
 /// Stays open to Ctrl-C, and shows that it is alive if it takes long.
 void wait_for_compilation(const Compilation& compilation, size_t node_count);
 

@@ -22,6 +22,7 @@ std::vector<Pass> passes_for(const Target& target) {
       {"fix_sizes", passes::fix_sizes},
       {"sink_transposes", passes::sink_transposes},
 
+      {"store_what_stencils_read", cpu::store_what_stencils_read, for_cpu},
       {"call_layer_kernels", cpu::call_layer_kernels, with_kernels},
       {"unroll_layers", cpu::unroll_layers, for_cpu},
       {"expand_layers", passes::expand_layers},

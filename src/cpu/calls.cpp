@@ -11,12 +11,14 @@ bool suits_kernels(const Values& arrays) {
 
 Values call(std::string_view name, const Ints& plan, const Values& operands,
             std::vector<Type> results) {
+  const std::string target = text("lazuli_", name);
   return emit({.opcode = "stablehlo.custom_call",
                .operands = operands,
                .types = std::move(results),
-               .attributes = {{"call_target_name", mlir_string(text("lazuli_", name))},
+               .attributes = {{"call_target_name", mlir_string(target)},
                               {"api_version", "4 : i32"},
-                              {"backend_config", text("{plan = array<i64: ", plan, ">}")}}});
+                              {"backend_config", text("{plan = array<i64: ", plan, ">}")}},
+               .meaning = KernelCall{kernels::kernel_named(target), plan}});
 }
 
 Values call_in_place(std::string_view name, const Ints& plan, const Values& operands,

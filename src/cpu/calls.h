@@ -3,6 +3,7 @@
 
 #include <array>
 #include <bit>
+#include "cpu/kernels/targets.h"
 #include "cpu/passes.h"
 #include "hlo/movement.h"
 
@@ -11,6 +12,17 @@ namespace lazuli::cpu {
 /// Whether those of `arrays` that are defined are floats of up to 32 bits, and not empty. Most
 /// kernels compute and return f32.
 bool suits_kernels(const Values& arrays);
+
+/// The meaning of such an instruction.
+struct KernelCall {
+  kernels::Kernel kernel = nullptr;
+  Ints plan;
+};
+
+// These give the results of a composite by a kernel, or nothing if none suits.
+Values by_layer_kernel(const Instruction& instruction);
+/// `even_small` includes the products that XLA would fuse with their neighbours.
+Values by_product_kernel(const Instruction& instruction, bool even_small);
 
 /// `name` is one of kernels/targets.cpp.
 Values call(std::string_view name, const Ints& plan, const Values& operands,

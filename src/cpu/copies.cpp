@@ -2,6 +2,7 @@
 #include <set>
 #include "cpu/calls.h"
 #include "cpu/placement.h"
+#include "hlo/elementwise.h"
 
 namespace lazuli::cpu {
 namespace {
@@ -55,15 +56,13 @@ Values paste(const Instruction& instruction) {
   if (instruction.opcode != "stablehlo.dynamic_update_slice") return {};
   const Value x = instruction.operands[0];
   const Value update = instruction.operands[1];
-  if (update.count().bound() < large || update.size(-1) < long_row) return {};
-  Ints plan{byte_size(x.dtype())};
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Instruction& start = instruction.operands[2 + axis].instruction();
-    if (start.opcode != opcode::constant) return {};
-    plan.push_back(
-        std::clamp<int64_t>(start.elements[0].integer(), 0, x.size(axis) - update.size(axis)));
-  }
-  return reads_several_parts(update, x) ? call_in_place("paste", plan, {x, update}, {0}) : Values();
+  const Values starts(instruction.operands.begin() + 2, instruction.operands.end());
+  const auto is_fixed = [](Value start) { return start.instruction().opcode == opcode::constant; };
+  const bool is_stencil = update.count().bound() >= large && update.size(-1) >= long_row &&
+                          std::ranges::all_of(starts, is_fixed) && reads_several_parts(update, x);
+  if (!is_stencil && (!is_16_bit_float(x.dtype()) || x.count().bound() < large)) return {};
+  return call_in_place("paste", {byte_size(x.dtype())},
+                       {x, update, cast(stack(starts, 0), DType::s64)}, {0});
 }
 
 }  // namespace

@@ -162,9 +162,11 @@ Values by_any_kernel(const Instruction& instruction) {
 
 }  // namespace
 
-void call_layer_kernels(Builder& program) {
-  program.rewrite(by_any_kernel<Convolve, Attention, Softmax, LayerNorm, LayerNormGradients,
-                                MaxPool, MaxPoolGradient, Recurrence, RecurrenceGradients>);
+Values by_layer_kernel(const Instruction& instruction) {
+  return by_any_kernel<Convolve, Attention, Softmax, LayerNorm, LayerNormGradients, MaxPool,
+                       MaxPoolGradient, Recurrence, RecurrenceGradients>(instruction);
 }
+
+void call_layer_kernels(Builder& program) { program.rewrite(by_layer_kernel); }
 
 }  // namespace lazuli::cpu

@@ -19,7 +19,8 @@ void call_line_kernels(Builder& program);
 /// Concatenations along the last axis, for which XLA would choose a part for each element.
 void call_join_kernel(Builder& program);
 /// A large update that is computed from several parts of the array that it goes into, as in a
-/// stencil. XLA would copy each of those parts first.
+/// stencil. XLA would copy each of those parts first. Also any update of a large array of 16-bit
+/// floats, all of which XLA would convert.
 void call_paste_kernel(Builder& program);
 /// Gives the elementwise updates that end a program, an optimizer's above all, to one call. XLA
 /// would compile a loop for each result, which is half the work of compiling a training step, and
@@ -36,6 +37,9 @@ void spell_out_small_products(Builder& program);
 /// short one fuses with what computes its operand, and vectorises across the axes inside it. So a
 /// large reduction over adjacent axes starts with a short one over a few rows.
 void reduce_in_stages(Builder& program);
+/// XLA computes an array again for each of the overlapping slices that read it. Over the rounds of
+/// a stencil that grows exponentially, so such an array is stored.
+void store_what_stencils_read(Builder& program);
 /// Extends the compiler's own `exp`, `log` and `rsqrt`, which know only normal numbers.
 void reach_subnormals(Builder& program);
 

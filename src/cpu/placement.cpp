@@ -11,26 +11,13 @@ Placement dense(Value x) {
   return {x, 0, strides};
 }
 
-/// The strides after a reshape, unless it merges axes that do not follow each other in memory.
-std::optional<Ints> reshaped_strides(const Ints& sizes, const Ints& strides, const Ints& shape) {
-  Ints result(shape.size());
-  int64_t next = std::ssize(sizes) - 1;
-  int64_t left = 1;  // elements of the old axes so far that no new axis has taken
-  int64_t stride = 1;
-  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
-    for (; left % shape[axis] != 0; left *= sizes[next--]) {
-      if (left == 1) stride = strides[next];
-      if (sizes[next] != 1 && strides[next] != stride * left) return std::nullopt;
-    }
-    result[axis] = stride;
-    stride *= shape[axis];
-    left /= shape[axis];
-  }
-  return result;
-}
-
 Placement trace_back(Value x) {
   const Instruction& source = x.instruction();
+  if (const auto* strewn = source.as<Strewn>()) {
+    int64_t extent = 1;
+    for (int64_t i = 0; i < x.rank(); ++i) extent += (x.size(i) - 1) * strewn->strides[i];
+    return {emit(Strewn::memory, {x}, {x.dtype(), {extent}}), 0, strewn->strides};
+  }
   if (source.operands.empty()) return dense(x);
   if (source.opcode == "stablehlo.transpose") {
     Placement whole = trace_back(source.operands[0]);
@@ -69,6 +56,23 @@ Placement trace_back(Value x) {
 }
 
 }  // namespace
+
+std::optional<Ints> reshaped_strides(const Ints& sizes, const Ints& strides, const Ints& shape) {
+  Ints result(shape.size());
+  int64_t next = std::ssize(sizes) - 1;
+  int64_t left = 1;  // elements of the old axes so far that no new axis has taken
+  int64_t stride = 1;
+  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+    for (; left % shape[axis] != 0; left *= sizes[next--]) {
+      if (left == 1) stride = strides[next];
+      if (sizes[next] != 1 && strides[next] != stride * left) return std::nullopt;
+    }
+    result[axis] = stride;
+    stride *= shape[axis];
+    left /= shape[axis];
+  }
+  return result;
+}
 
 Placement place(Value x, const Ints& axes, DType dtype) {
   Placement found = trace_back(x);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include "cpu/kernels/product.h"
 #include "cpu/passes.h"
 
@@ -20,11 +21,21 @@ struct Placement {
   }
 };
 
+/// The meaning of a recipe's parameter whose elements do not lie in order.
+struct Strewn {
+  /// The vector of all memory from its operand's first element to its last.
+  static constexpr std::string_view memory = "lazuli.memory";
+  Ints strides;
+};
+
 /// `x` as `dtype`, contiguous along at least one of `axes`, which include the last.
 Placement place(Value x, const Ints& axes, DType dtype = DType::f32);
 
 /// `x`, contiguous along its last axis.
 Placement place_rows(Value x);
+
+/// The strides after a reshape, unless it merges axes that do not follow each other in memory.
+std::optional<Ints> reshaped_strides(const Ints& sizes, const Ints& strides, const Ints& shape);
 
 /// The array that `x` only shows in another arrangement, or else `x`.
 Value storage_of(Value x);

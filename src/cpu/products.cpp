@@ -1,4 +1,5 @@
 #include "cpu/calls.h"
+#include "cpu/kernels/flipped.h"
 #include "cpu/kernels/library.h"
 #include "cpu/placement.h"
 #include "hlo/contraction.h"
@@ -41,19 +42,21 @@ PlacedProduct place_product(Value a, Value b, const DotAxes& axes, DType a_type,
           {left.storage, right.storage}};
 }
 
+/// XLA fuses outer products and very small ones with their neighbours.
+bool is_fused(kernels::Sizes sizes) {
+  return sizes.depth == 1 || sizes.rows * sizes.columns < 8 ||
+         sizes.rows * sizes.columns * sizes.depth < 256;
+}
+
 Values of_floats(Value a, Value b, const DotAxes& axes, const Type& type) {
   const kernels::Sizes sizes = sizes_of(a, b, axes);
-  // XLA fuses outer products and very small ones with their neighbours.
-  if (sizes.depth == 1 || sizes.rows * sizes.columns < 8 ||
-      sizes.rows * sizes.columns * sizes.depth < 256) {
-    return {};
-  }
-  if (sizes.columns == 1) {  // a row is the same in memory, and fills the vectors
+  if (sizes.columns == 1 && sizes.rows > 1) {  // a row is the same in memory, and fills the vectors
     return of_floats(b, a, {axes.b_contracting, axes.a_contracting, axes.b_batch, axes.a_batch},
                      type);
   }
-  const PlacedProduct placed =
-      place_product(a, b, axes, DType::f32, has_few_rows(sizes) ? b.dtype() : DType::f32);
+  PlacedProduct placed = place_product(a, b, axes, DType::f32, b.dtype());
+  if (b.dtype() != DType::f32 && !has_few_rows(sizes) && !is_best_flipped(placed.plan))
+    placed = place_product(a, b, axes, DType::f32, DType::f32);
   return {cast(call_kernel("product", placed.plan, placed.storages, {type.shape})[0], type.dtype)};
 }
 
@@ -77,15 +80,18 @@ Values of_doubles(Value a, Value b, const DotAxes& axes, const Type& type) {
 
 }  // namespace
 
+Values by_product_kernel(const Instruction& instruction, bool even_small) {
+  const auto* how = instruction.as<Product>();
+  if (how == nullptr) return {};
+  const Value a = instruction.operands[0];
+  const Value b = instruction.operands[1];
+  if (a.dtype() == DType::f64) return of_doubles(a, b, how->axes, instruction.types[0]);
+  if (!suits_kernels({a, b}) || (!even_small && is_fused(sizes_of(a, b, how->axes)))) return {};
+  return of_floats(a, b, how->axes, instruction.types[0]);
+}
+
 void call_product_kernels(Builder& program) {
-  program.rewrite([](const Instruction& instruction) {
-    const auto* how = instruction.as<Product>();
-    if (how == nullptr) return Values();
-    const Value a = instruction.operands[0];
-    const Value b = instruction.operands[1];
-    if (a.dtype() == DType::f64) return of_doubles(a, b, how->axes, instruction.types[0]);
-    return suits_kernels({a, b}) ? of_floats(a, b, how->axes, instruction.types[0]) : Values();
-  });
+  program.rewrite([](const Instruction& product) { return by_product_kernel(product, false); });
 }
 
 void spell_out_small_products(Builder& program) {

@@ -30,7 +30,7 @@ void append_to_file(const std::string& path, const std::string& contents) {
 }
 
 Hash hash_shown(const trace::Graph& graph, const Plan& plan) {
-  return plan.compile ? plan.key : graph.identity();
+  return plan.key != Hash() ? plan.key : graph.identity();
 }
 
 std::string cause_text(const Occasion& occasion) {

@@ -78,7 +78,7 @@ Node on_cpu(Node node) {
   for (CellPtr& result : node.results) {
     if (result) result = c10::make_intrusive<Cell>(result->layout, Cell::State::pending, 0);
   }
-  interpret(node);
+  interpret(node, run::Interpretation::Kernels::pytorchs);
   return node;
 }
 

@@ -13,6 +13,7 @@
 #include "device/immediate.h"
 #include "device/storage.h"
 #include "run/capture.h"
+#include "run/recipes.h"
 #include "run/runtime.h"
 #include "trace/infer.h"
 #include "trace/recording.h"
@@ -45,7 +46,7 @@ trace::SignaturePtr signature_of(const Call& call, run::Runtime& runtime,
     if (call.is_opaque) return signature;
     lock.unlock();
     infer(*signature, {call.offsets, call.numbers, call.writes_overlap,
-                       compile::Backend::get().target.calls_host});
+                       compile::Backend::get().target.calls_host, run::add_recipe});
     lock.lock();
     runtime.add_signature(lock, std::move(signature));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "hlo/indexing.h"
 #include "hlo/padded.h"
 
 namespace lazuli::hlo {
@@ -65,7 +66,8 @@ Value emit_scatter(Value x, const Ints& axes, Value vectors, Value updates,
                .operands = {x, vectors, updates},
                .types = {x.type()},
                .attributes = {{"scatter_dimension_numbers", numbers}},
-               .regions = {std::move(body)}})[0];
+               .regions = {std::move(body)},
+               .meaning = Indexing{axes}})[0];
 }
 
 }  // namespace
@@ -254,8 +256,11 @@ Value gather(Value x, const Ints& axes, const Values& indices) {
       text("#stablehlo.gather<offset_dims = [", range(batch_rank, std::ssize(shape)),
            "], collapsed_slice_dims = [", sorted(axes), "], start_index_map = [", axes,
            "], index_vector_dim = ", batch_rank, '>');
-  return emit("stablehlo.gather", {x, vectors}, {x.dtype(), shape},
-              {{"dimension_numbers", numbers}, {"slice_sizes", slice_sizes}});
+  return emit({.opcode = "stablehlo.gather",
+               .operands = {x, vectors},
+               .types = {{x.dtype(), shape}},
+               .attributes = {{"dimension_numbers", numbers}, {"slice_sizes", slice_sizes}},
+               .meaning = Indexing{axes}})[0];
 }
 
 Value scatter(Value x, const Ints& axes, const Values& indices, Value updates,

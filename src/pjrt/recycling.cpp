@@ -32,7 +32,7 @@ class Spares {
   }
 
   /// Null if none fits. As much is then given up, so that spares never raise the peak.
-  void* take(size_t size) {
+  void* take(size_t size, bool may_wait) {
     std::unique_lock lock(mutex_);
     BySize::iterator fit;
     const auto has_fit = [&] {
@@ -41,8 +41,9 @@ class Spares {
     };
     // A program reports its end before it frees its temporaries, so the next may ask too early.
     // The wait is short beside the page faults of such a block.
-    if (size >= very_large ? given_.wait_for(lock, std::chrono::milliseconds(2), has_fit)
-                           : has_fit())
+    if (may_wait && size >= very_large
+            ? given_.wait_for(lock, std::chrono::milliseconds(2), has_fit)
+            : has_fit())
       return remove(fit);
     shrink_to(bytes_ - std::min(size, bytes_));
     return nullptr;
@@ -96,12 +97,13 @@ class Spares {
   size_t most_bytes_ = usable_memory() / 8;
 };
 
+template <bool ForProgram>
 int allocate(void** block, size_t alignment, size_t size) {
   if (size < large || alignment > page) return posix_memalign(block, alignment, size);
-  *block = Spares::get().take(size);
+  *block = Spares::get().take(size, ForProgram);
   if (*block != nullptr) return 0;
   // What the interpreter freed in the first steps would otherwise stay resident beside this block.
-  if (size >= very_large) malloc_trim(0);
+  if (ForProgram && size >= very_large) malloc_trim(0);
   int error = posix_memalign(block, page, size);
   if (error != 0) {
     Spares::get().clear();
@@ -120,10 +122,17 @@ void release(void* block) {
 
 }  // namespace
 
+void* take_block(size_t size) {
+  void* block = nullptr;
+  return allocate<false>(&block, page, size) == 0 ? block : nullptr;
+}
+
+void give_block(void* block) { release(block); }
+
 void recycle_large_blocks(const std::string& library_path) {
   Spares::get();  // it reads files, which has no place inside `free`
   // Spares that nothing takes would be a leak, so `free` is redirected only if the other is.
-  if (!redirect_import(library_path, "posix_memalign", reinterpret_cast<void*>(allocate)) ||
+  if (!redirect_import(library_path, "posix_memalign", reinterpret_cast<void*>(allocate<true>)) ||
       !redirect_import(library_path, "free", reinterpret_cast<void*>(release)))
     Counter::named("MemoryNotRecycled").add();
 }

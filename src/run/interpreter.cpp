@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include "run/executor.h"
+#include "run/recipes.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
 #include "trace/open_sizes.h"
@@ -59,39 +60,60 @@ bool OneThread::suffices_for(const trace::Nodes& nodes) {
 OneThread::OneThread() : usual_count_(at::get_num_threads()) { set_openmp_threads(1); }
 OneThread::~OneThread() { set_openmp_threads(usual_count_); }
 
-void interpret(trace::Node& node) {
+// A recipe checks nothing, so an op that may yet fail goes to the kernel that would say so.
+Interpretation::Interpretation(trace::Node& node, Kernels kernels)
+    : node_(node),
+      follows_recipe_(kernels == Kernels::fastest && node.signature->recipe && !node.in_doubt),
+      storages_(node.inputs.size()) {
   if (node.signature->open) trace::give_real_sizes(node, counts_of(node));
-  const Signature& signature = *node.signature;
-  c10::SmallVector<c10::Storage, 4> storages(node.inputs.size());
-  for (const Signature::Write& write : signature.writes) {
-    storages[write.input] = writable(node.inputs[write.input], write);
+  for (const Signature::Write& write : node.signature->writes) {
+    storages_[write.input] = writable(node.inputs[write.input], write);
   }
-  for (size_t i = 0; i < storages.size(); ++i) {
-    if (!storages[i]) storages[i] = on_host(*node.inputs[i]);
+  for (size_t i = 0; i < storages_.size(); ++i) {
+    if (!storages_[i]) storages_[i] = on_host(*node.inputs[i]);
   }
+}
 
+void Interpretation::compute() {
+  if (follows_recipe_) return follow_recipe(node_, storages_, results_);
+  const Signature& signature = *node_.signature;
+  signature.op->kernel_calls->add();
   const auto tensors =
-      run_kernel(signature, storages, node.offsets, node.numbers).new_tensors(*signature.op);
+      run_kernel(signature, storages_, node_.offsets, node_.numbers).new_tensors(*signature.op);
   if (tensors.size() != signature.results.size())
     bug(text(signature.op->name, " gave another number of results"));
+  results_.resize(tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
-    if (const trace::CellPtr& cell = node.results[i]) {
-      cell->host =
+    if (const trace::CellPtr& cell = node_.results[i]) {
+      results_[i] =
           with_room(keep_result(signature, tensors[i], *signature.results[i]), cell->layout->bytes);
     }
   }
-  for (size_t i = 0; i < signature.writes.size(); ++i) {
-    const Cell& old = *node.inputs[signature.writes[i].input];
-    Cell& cell = *node.written(i);
-    cell.host = std::move(storages[signature.writes[i].input]);
+}
+
+void Interpretation::commit() {
+  for (size_t i = 0; i < results_.size(); ++i) {
+    if (node_.results[i]) node_.results[i]->host = std::move(results_[i]);
+  }
+  const std::vector<Signature::Write>& writes = node_.signature->writes;
+  for (size_t i = 0; i < writes.size(); ++i) {
+    const Cell& old = *node_.inputs[writes[i].input];
+    Cell& cell = *node_.written(i);
+    cell.host = std::move(storages_[writes[i].input]);
     if (old.one_memory && cell.host.is_alias_of(old.host)) {
       cell.buffer = old.buffer;
       cell.one_memory = true;
     }
   }
-  for (const trace::CellPtr& result : node.results) {
+  for (const trace::CellPtr& result : node_.results) {
     if (result) result->state = Cell::State::ready;
   }
+}
+
+void interpret(trace::Node& node, Interpretation::Kernels kernels) {
+  Interpretation interpretation(node, kernels);
+  interpretation.compute();
+  interpretation.commit();
 }
 
 }  // namespace lazuli::run

@@ -1,32 +1,35 @@
 #include "run/planner.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compile/backend.h"
 #include "compile/partitioner.h"
+#include "run/estimates.h"
 #include "run/executor.h"
 #include "trace/function.h"
 
 namespace lazuli::run {
 namespace {
 
-// A compilation takes at least 30 ms, and a launch as long as interpreting a handful of small ops.
-constexpr int64_t fewest_ops = 8;
-constexpr size_t many_nodes = 24;
-constexpr int64_t many_bytes = 4 << 20;
-constexpr int64_t sightings_when_large = 3;
-constexpr int64_t sightings_when_small = 200;
+/// How long a loop on the device runs cannot be told from its graph, and it is mostly long.
+bool has_loop(const trace::Graph& graph) {
+  return std::ranges::any_of(
+      graph.nodes, [](const trace::Node* node) { return !node->signature->functions.empty(); });
+}
 
-bool is_large(const trace::Graph& graph) {
-  if (std::cmp_greater_equal(graph.op_count(), many_nodes)) return true;
-  size_t ops = 0;
-  int64_t bytes = 0;
-  for (const trace::Node* node : graph.nodes) {
-    ops += std::max<size_t>(node->signature->writes.size(), 1);  // a foreach op is many
-    if (trace::calls_function(*node->signature)) return true;
-    bytes += std::min(node->signature->bytes_moved, many_bytes);
-  }
-  return ops >= many_nodes || bytes >= many_bytes;
+/// Such a graph is not even remembered: a launch would take longer.
+bool is_trifle(const trace::Graph& graph) {
+  constexpr int64_t fewest_ops = 16;
+  constexpr int64_t few_bytes = 64 << 10;
+  return graph.op_count() < fewest_ops && !has_loop(graph) &&
+         std::ranges::all_of(
+             graph.nodes,
+             [](const trace::Node* node) { return node->signature->bytes_moved < few_bytes; });
+}
+
+int64_t runs_to_cover(double total, double each) {
+  return static_cast<int64_t>(std::min(std::ceil(total / each), 1e15));
 }
 
 Tier chosen_tier() {
@@ -39,14 +42,30 @@ size_t Planner::first_part(const trace::Graph& graph) {
   return chosen_tier() == Tier::automatic ? fringes_.first_part(graph) : graph.nodes.size();
 }
 
-bool Planner::has_earned_compilation(const trace::Graph& graph, History& history) {
-  if (history.compiled) return true;
-  const int64_t usual = is_large(graph) ? sightings_when_large : sightings_when_small;
-  if (++history.sightings < usual) return false;
-  int& other_shapes = shapes_compiled_[graph.outline()];
-  if (history.sightings < usual << other_shapes) return false;
-  ++other_shapes;
-  return history.compiled = true;
+// The compilation starts once half its cost has been forgone, and the program takes over when the
+// compiler should be done. So a job that ends at any point has lost little.
+Stage Planner::advance(const trace::Graph& graph, Cause cause, History& history) {
+  constexpr int64_t earliest = 3;
+  if (history.sightings == earliest - 1) {
+    const Estimate costs = estimate(graph, history.regions, cause != Cause::read);
+    if (has_loop(graph)) {
+      history.prepare_at = history.launch_at = earliest;
+    } else if (costs.is_within_limits && costs.gain > costs.step / 50) {
+      history.prepare_at = std::max(earliest, runs_to_cover(costs.compilation / 2, costs.gain));
+      history.launch_at = history.prepare_at + runs_to_cover(costs.compilation, costs.step);
+    }
+  }
+  if (history.sightings == history.prepare_at) {
+    // Each other shape of the same ops doubles the wait, so lengths that vary start no storm.
+    int64_t& rivals = shapes_compiled_[graph.outline()];
+    const int64_t doublings = std::min<int64_t>(rivals - std::exchange(history.rivals, rivals), 12);
+    const int64_t delay = (history.prepare_at << doublings) - history.prepare_at;
+    history.prepare_at += delay;
+    history.launch_at += delay;
+    if (delay == 0) ++rivals;
+  }
+  if (history.sightings >= history.launch_at) return Stage::launch;
+  return history.sightings == history.prepare_at ? Stage::prepare : Stage::interpret;
 }
 
 Hash Planner::note_offsets(const trace::Graph& graph, Hash key, History& history) {
@@ -70,15 +89,30 @@ Hash Planner::note_offsets(const trace::Graph& graph, Hash key, History& history
   return key;
 }
 
-Plan Planner::plan(const trace::Graph& graph) {
+Schedule Planner::schedule(const trace::Graph& graph, Cause cause, bool may_divide) {
   const Tier tier = chosen_tier();
-  if (tier == Tier::interpreted) return {};
-  if (tier == Tier::automatic && graph.op_count() < fewest_ops && !is_large(graph)) return {};
+  if (tier == Tier::interpreted || tier == Tier::direct) return {};
+  if (tier == Tier::automatic && is_trifle(graph)) return {};
   Hash identity = graph.identity();
   if (Backend::get().is_partitioned()) identity.add(compile::placement_hash(graph));
-  History& history = histories_[identity];
+  // Where there is no first tier, each launch waits for the last, and that costs too much.
+  may_divide &= Executor::current().interprets();
+  History& history = histories_[Hash(identity.low() + (may_divide ? 1 : 0), identity.high())];
   const Hash key = note_offsets(graph, identity, history);
-  return {tier == Tier::compiled || has_earned_compilation(graph, history), key, history.moving};
+  // Most graphs never come again, so the first sighting costs no more than this.
+  if (may_divide && history.sightings == (tier == Tier::compiled ? 0 : 1))
+    history.regions = find_regions(graph);
+  ++history.sightings;
+  const Stage stage = tier == Tier::compiled ? Stage::launch : advance(graph, cause, history);
+  if (stage == Stage::interpret) return {};
+  return {stage, history.regions, {stage == Stage::launch, key, history.moving}};
+}
+
+Plan Planner::plan(const trace::Graph& region, Stage stage) {
+  const Hash identity = region.identity();
+  History& history = histories_[identity];
+  const Hash key = note_offsets(region, identity, history);
+  return {stage == Stage::launch, key, history.moving};
 }
 
 }  // namespace lazuli::run

@@ -1,15 +1,29 @@
 #pragma once
 
 #include "base/lru.h"
+#include "run/cause.h"
 #include "run/fringes.h"
-#include "trace/tape.h"
+#include "run/regions.h"
 
 namespace lazuli::run {
+
+/// How far a graph has come.
+enum class Stage : uint8_t {
+  interpret,
+  prepare,  // interpret it, and start its compilation
+  launch,
+};
 
 struct Plan {
   bool compile = false;
   Hash key;                  // of the program
   std::vector<bool> moving;  // as `generate` takes it
+};
+
+struct Schedule {
+  Stage stage = Stage::interpret;
+  std::vector<Region> regions;  // if it is more than one program
+  Plan plan;                    // otherwise
 };
 
 /// Chooses between the tiers, from the graphs seen so far and nothing else, so that a program gives
@@ -19,24 +33,30 @@ class Planner {
   /// How many of the graph's nodes to plan and run before the rest.
   size_t first_part(const trace::Graph& graph);
   /// Counts as one more sighting of the graph.
-  Plan plan(const trace::Graph& graph);
+  Schedule schedule(const trace::Graph& graph, Cause cause, bool may_divide);
+  /// The program for one of a schedule's regions.
+  Plan plan(const trace::Graph& region, Stage stage);
 
  private:
+  static constexpr int64_t never = std::numeric_limits<int64_t>::max();
+
   struct History {
     int64_t sightings = 0;
-    bool compiled = false;
+    int64_t prepare_at = never, launch_at = never;  // in sightings
+    int64_t rivals = 0;  // other shapes of the same ops that it knows to have been compiled
+    std::vector<Region> regions;
     hlo::Ints offsets;  // at the first sighting
     std::vector<bool> moving;
   };
 
   static constexpr size_t remembered = 4096;
 
-  bool has_earned_compilation(const trace::Graph& graph, History& history);
+  Stage advance(const trace::Graph& graph, Cause cause, History& history);
   static Hash note_offsets(const trace::Graph& graph, Hash key, History& history);
 
   FringeFinder fringes_;
   Lru<History> histories_{remembered};
-  Lru<int> shapes_compiled_{remembered};  // by outline
+  Lru<int64_t> shapes_compiled_{remembered};  // by outline
 };
 
 }  // namespace lazuli::run

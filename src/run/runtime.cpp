@@ -1,17 +1,15 @@
 #include "run/runtime.h"
 
 #include <ranges>
-#include <unordered_set>
 
 #include "compile/embedder.h"
 #include "compile/preferences.h"
 #include "run/capture.h"
 #include "run/executor.h"
 #include "run/foresight.h"
-#include "run/interpreter.h"
+#include "run/unlocked.h"
 #include "trace/folding.h"
 #include "trace/function.h"
-#include "trace/kernel.h"
 #include "trace/recording.h"
 #include "trace/risk.h"
 #include "trace/shards.h"
@@ -28,18 +26,6 @@ template <class Future>
 bool is_ready(const Future& future) {
   return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
-
-/// Releases a lock for a scope.
-class Unlocked {
- public:
-  explicit Unlocked(Runtime::Lock& lock) : lock_(lock) { lock_.unlock(); }
-  ~Unlocked() { lock_.lock(); }
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
-
- private:
-  Runtime::Lock& lock_;
-};
 
 std::string message_of(const std::exception_ptr& error) {
   try {
@@ -81,7 +67,8 @@ void Runtime::add_signature(const Lock&, trace::SignaturePtr signature) {
     signatures_.clear();
     signature_weight_ = 0;
   }
-  ++signature_weight_;
+  constexpr size_t own_weight = 6;  // with its recipe, in steps of a function
+  signature_weight_ += own_weight;
   for (const trace::FunctionPtr& function : signature->functions)
     signature_weight_ += function->steps.size();
   const Hash key = signature->hash;
@@ -105,6 +92,8 @@ void Runtime::append(Lock& lock, std::unique_ptr<trace::Node> node,
     }
   }
   if (tracing_since_ == Clock::time_point()) tracing_since_ = Clock::now();
+  if (first_recorder_ == trace::ThreadId::none) first_recorder_ = node->thread;
+  is_shared_ |= node->thread != first_recorder_;
   steps_.recorded(*node);
   tape_.append(std::move(node));
   if (thread_mode().eager || Backend::get().settings.eager) {
@@ -120,69 +109,6 @@ void Runtime::raise_unreported(const Lock&) { failures_.raise_own(); }
 void Runtime::unwind(trace::Unwinding& unwinding) {
   unwinding.sweep(tape_);
   failures_.add(unwinding);
-}
-
-std::optional<LoopLeft> Runtime::interpret_some(trace::Nodes& nodes, bool on_one_thread) {
-  const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(100);
-  const trace::PlainDispatch plain;
-  std::optional<OneThread> one_thread;
-  if (on_one_thread) one_thread.emplace();
-  for (std::unique_ptr<trace::Node>& node : nodes) {
-    try {
-      interpret(*node);
-    } catch (const LoopLeft& left) {
-      return left;
-    } catch (...) {
-      trace::Unwinding unwinding(*node, std::current_exception());
-      tape_.put_back(std::exchange(nodes, {}));
-      unwind(unwinding);
-      break;
-    }
-    charge(*node, ledger_);
-    node.reset();  // frees what only it needed, as eager PyTorch would by now
-    if (Clock::now() > deadline) break;
-  }
-  return std::nullopt;
-}
-
-// A handler may use the device, or raise, so the nodes wait on the tape. They are not planned anew,
-// or the clock would have a say in the tier.
-trace::Nodes Runtime::heed_signals(Lock& lock, trace::Nodes nodes,
-                                   const std::optional<LoopLeft>& left) {
-  const uint64_t first = nodes.front()->time;
-  std::unordered_set<uint64_t> times;
-  for (const std::unique_ptr<trace::Node>& node : nodes) times.insert(node->time);
-  tape_.put_back(std::move(nodes));
-  try {
-    const Unlocked unlocked(lock);
-    embedder().check_interrupt();
-  } catch (...) {
-    const auto loop = std::ranges::find(tape_.nodes(), first, &trace::Node::time);
-    if (left && left->may_be_endless && loop != tape_.nodes().end())
-      trace::Unwinding(**loop, std::make_exception_ptr(*left)).sweep(tape_);
-    throw;
-  }
-  settle(lock);
-  trace::Graph rest;
-  for (const std::unique_ptr<trace::Node>& node : tape_.nodes()) {
-    if (times.contains(node->time)) rest.nodes.push_back(node.get());
-  }
-  return tape_.take(rest);
-}
-
-void Runtime::interpret_all(Lock& lock, trace::Nodes nodes) {
-  static Counter& graphs = Counter::named("InterpretedGraph");
-  static Metric& time = Metric::named("InterpretTime");
-  graphs.add();
-  nodes = trace::unfold(std::move(nodes));
-  const Clock::time_point start = Clock::now();
-  const bool on_one_thread = graphs_since_launch_++ < few_graphs && OneThread::suffices_for(nodes);
-  while (!nodes.empty()) {
-    const std::optional<LoopLeft> left = interpret_some(nodes, on_one_thread);
-    std::erase(nodes, nullptr);
-    if (!nodes.empty()) nodes = heed_signals(lock, std::move(nodes), left);
-  }
-  time.add_span(start);
 }
 
 // Op by op, the interpreter finds the one that cannot have its memory, and spares the rest.
@@ -215,8 +141,48 @@ void Runtime::settle(Lock& lock) {
   }
 }
 
+void Runtime::prepare(const trace::Graph& graph, const Plan& plan, const Occasion& occasion) {
+  const compile::Target target = compile::current_target();
+  if (find_program(plan.key, target).valid()) return;
+  watcher_->compiling(graph, plan, occasion);
+  try {
+    start_compilation(plan.key, target, generate(graph, target, plan.moving), /*ahead=*/true);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the launch meets it again, and says so
+  }
+}
+
+bool Runtime::try_running(Lock& lock, const trace::Graph& graph, Stage stage, const Plan& plan,
+                          const Occasion& occasion, Awaited& awaited) {
+  if (stage == Stage::launch) return try_launch(lock, graph, plan, occasion, awaited);
+  if (stage == Stage::prepare) prepare(graph, plan, occasion);
+  watcher_->running(graph, plan, occasion);
+  interpret_all(lock, tape_.take(graph));
+  return true;
+}
+
+bool Runtime::try_regions(Lock& lock, const trace::Graph& graph, const Schedule& schedule,
+                          const Occasion& occasion) {
+  std::vector<uint64_t> times(graph.nodes.size());
+  std::ranges::transform(graph.nodes, times.begin(), &trace::Node::time);
+  std::span<const uint64_t> left = times;
+  for (const Region& region : schedule.regions) {
+    const Stage stage = region.is_wide ? Stage::interpret : schedule.stage;
+    Awaited awaited;
+    for (bool is_done = false; !is_done;) {
+      settle(lock);
+      raise_unreported(lock);
+      const std::optional<trace::Graph> part = tape_.part(left.first(region.length));
+      if (!part || needs_thread_that_is_away(*part)) return false;
+      const Plan plan = region.is_wide ? Plan() : planner_.plan(*part, stage);
+      is_done = try_running(lock, *part, stage, plan, occasion, awaited);
+    }
+    left = left.subspan(region.length);
+  }
+  return true;
+}
+
 bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan,
-                         const Occasion& occasion, std::pair<Hash, Compilation>& awaited) {
+                         const Occasion& occasion, Awaited& awaited) {
   static Counter& hits = Counter::named("CachedCompile");
   static Counter& launches = Counter::named("ExecuteComputation");
   const bool was_awaited = awaited.second.valid() && awaited.first == plan.key;
@@ -273,28 +239,29 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
   const trace::Roots roots = roots_of(occasion.cause);
   std::function<void()> verification;
   if (watcher_->verifies()) {
-    settle(lock);
+    for (settle(lock); !away_.empty(); settle(lock)) await_return(lock);
     verification = watcher_->verification(tape_.select(roots, wanted), device_);
   }
-  std::pair<Hash, Compilation> awaited;
+  Awaited awaited;
   while (!tape_.nodes().empty()) {
     settle(lock);
     raise_unreported(lock);
     trace::Graph graph = tape_.select(roots, wanted);
     if (graph.nodes.empty()) break;
+    if (needs_thread_that_is_away(graph)) {
+      await_return(lock);
+      continue;
+    }
     const size_t selected = graph.nodes.size();
     if (std::optional<trace::Graph> part = tape_.up_to_other_threads(graph))
       graph = std::move(*part);
     const size_t count = thread_mode().full_graph ? graph.nodes.size() : planner_.first_part(graph);
     if (count < graph.nodes.size()) graph = tape_.front(std::move(graph), count);
-    const Plan plan = planner_.plan(graph);
-    if (!plan.compile) {
-      watcher_->running(graph, plan, occasion);
-      interpret_all(lock, tape_.take(graph));
-    } else if (!try_launch(lock, graph, plan, occasion, awaited)) {
-      continue;
-    }
-    if (count == selected) break;
+    const Schedule schedule = planner_.schedule(graph, occasion.cause, !thread_mode().full_graph);
+    const bool is_done = schedule.regions.empty() ? try_running(lock, graph, schedule.stage,
+                                                                schedule.plan, occasion, awaited)
+                                                  : try_regions(lock, graph, schedule, occasion);
+    if (is_done && count == selected) break;
   }
   raise_unreported(lock);
   if (verification) {
@@ -369,6 +336,11 @@ trace::CellPtr Runtime::compute(Lock& lock, trace::Slot& slot, const Occasion& o
   trace::CellPtr cell = slot.cell;
   settle(lock);
   while (cell->state == Cell::State::pending) {
+    if (!away_.empty() && is_away(cell->producer->thread)) {
+      await_return(lock);
+      settle(lock);
+      continue;
+    }
     const Clock::time_point start = Clock::now();
     const int64_t op_count = trace::op_count(tape_.nodes());
     if (op_count == 0) bug("a pending value has no node");
@@ -390,7 +362,8 @@ HostContents Runtime::read(trace::Slot& slot, const Occasion& occasion) {
 
 bool Runtime::may_need_value(const trace::Slot& slot) {
   const Lock lock = this->lock();
-  return slot.cell->has_value() && (in_flight_ || !tape_.nodes().empty() || !failures_.empty());
+  return slot.cell->has_value() &&
+         (in_flight_ || !tape_.nodes().empty() || !away_.empty() || !failures_.empty());
 }
 
 void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage contents) {
@@ -424,6 +397,7 @@ void Runtime::take_all_devices() {
   if (Backend::get().is_partitioned()) return;
   Lock lock = this->lock();
   cut(lock, {Cause::too_much_pending});  // which covers all threads
+  while (!away_.empty()) await_return(lock);
   settle(lock);
   signatures_.clear();  // some count on host calls
   Backend::partition();
@@ -432,7 +406,8 @@ void Runtime::take_all_devices() {
 void Runtime::inspect(const std::vector<trace::Slot*>& slots,
                       const std::function<void(const trace::Graph&)>& look) {
   Capture::forbid("looks at the pending graph");
-  const Lock lock = this->lock();
+  Lock lock = this->lock();
+  while (!away_.empty()) await_return(lock);
   tape_.put_back(trace::unfold(tape_.take_all()));
   std::vector<Cell*> cells;
   for (const trace::Slot* slot : slots) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <mutex>
 #include <unordered_map>
 
@@ -29,6 +30,8 @@ struct HostContents {
 ///
 /// At most one program is in flight. The next step is recorded meanwhile, but launched only once
 /// that program is known to have succeeded, so that a failure can always be undone.
+///
+/// Threads interpret their own nodes side by side, as each releases the lock for a long kernel.
 ///
 /// Members that take a Lock need it held, and may release it while they wait.
 class Runtime {
@@ -85,14 +88,25 @@ class Runtime {
   explicit Runtime(int device) : device_(device) {}
 
   void cut(Lock& lock, Occasion occasion, std::span<trace::Cell* const> wanted = {});
-  /// Returns false if it had to wait for the compiler, so that the graph is stale.
+  using Awaited = std::pair<Hash, compile::Compilation>;
+  /// These three return false if the graph has gone stale while they waited.
+  bool try_running(Lock& lock, const trace::Graph& graph, Stage stage, const Plan& plan,
+                   const Occasion& occasion, Awaited& awaited);
+  bool try_regions(Lock& lock, const trace::Graph& graph, const Schedule& schedule,
+                   const Occasion& occasion);
   bool try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan, const Occasion& occasion,
-                  std::pair<Hash, compile::Compilation>& awaited);
+                  Awaited& awaited);
+  void prepare(const trace::Graph& graph, const Plan& plan, const Occasion& occasion);
   trace::Roots roots_of(Cause cause) const;
   void await_doubts(Lock& lock);
   void interpret_all(Lock& lock, trace::Nodes nodes);
   /// Stops early if it is time to look for signals, and says so if it has left a loop for one.
-  std::optional<LoopLeft> interpret_some(trace::Nodes& nodes, bool on_one_thread);
+  std::optional<LoopLeft> interpret_some(Lock& lock, trace::Nodes& nodes, bool on_one_thread);
+  /// Whether that thread has taken nodes off the tape, and has released the lock to run one.
+  bool is_away(trace::ThreadId thread) const;
+  bool needs_thread_that_is_away(const trace::Graph& graph) const;
+  /// Waits a while for one of them.
+  void await_return(Lock& lock);
   /// Lets Python handle signals, and returns those of the nodes that are then still to run.
   trace::Nodes heed_signals(Lock& lock, trace::Nodes nodes, const std::optional<LoopLeft>& left);
   void recover(Lock& lock, trace::Nodes nodes, const std::exception_ptr& error);
@@ -117,6 +131,10 @@ class Runtime {
   /// A program that asks for more may be refused. None has asked for more and succeeded.
   int64_t safe_bytes_ = 64 << 20;
   Failures failures_;
+  trace::ThreadId first_recorder_ = trace::ThreadId::none;
+  bool is_shared_ = false;  // by several threads
+  std::vector<trace::ThreadId> away_;
+  std::condition_variable returned_;
 };
 
 }  // namespace lazuli::run

@@ -54,7 +54,26 @@ void note_write(Signature& signature, int32_t index, hlo::Value old,
   signature.written_operands.push_back(index);
 }
 
-void infer_from_lowering(Signature& signature, bool can_call_host) {
+/// Whether the call boils down a view such as `unfold` makes, which XLA would first make whole.
+bool reduces_overlapping_windows(const Signature& signature, const lower::Tensors& results) {
+  constexpr int64_t many = 1 << 20;
+  constexpr int64_t overlap = 8;
+  return std::ranges::any_of(signature.operands, [&](const Signature::Operand& operand) {
+    int64_t count = 1;
+    int64_t extent = 1;
+    for (size_t i = 0; i < operand.view.sizes.size(); ++i) {
+      if (operand.view.strides[i] != 0) count *= operand.view.sizes[i];
+      extent += (operand.view.sizes[i] - 1) * operand.view.strides[i];
+    }
+    const auto is_small = [&](const lower::Tensor& result) {
+      return !result.defined() || result.count().bound() < count / overlap;
+    };
+    return count >= many && extent < count / overlap && !results.empty() &&
+           std::ranges::all_of(results, is_small);
+  });
+}
+
+void infer_from_lowering(Signature& signature, const FirstCall& call) {
   hlo::Builder builder;
   lower::Context context(carrier_type(signature.default_dtype));
   hlo::Values operands;
@@ -69,7 +88,9 @@ void infer_from_lowering(Signature& signature, bool can_call_host) {
       signature, operands,
       [&](int64_t index, DType dtype, bool weak) { return builder.number(index, dtype, weak); },
       open ? &*open : nullptr);
-  if (can_call_host && !context.reluctance.empty()) decline(context.reluctance);
+  if (call.can_call_host && !context.reluctance.empty()) decline(context.reluctance);
+  if (call.can_call_host)
+    require(!reduces_overlapping_windows(signature, applied.results), "windows that lie apart");
   if (open) signature.open->keep_results(applied.results);
   for (const lower::Tensor& result : applied.results)
     signature.results.push_back(layout_of(result));
@@ -85,6 +106,8 @@ void infer_from_lowering(Signature& signature, bool can_call_host) {
   signature.preconditions = std::move(context.preconditions);
   signature.may_fail = !context.checks.empty();
   note_checks(signature, context.checks, operands);
+  if (call.on_lowered != nullptr && !call.writes_overlap && signature.resizes.empty())
+    call.on_lowered(signature, operands, applied);
 }
 
 void forget_results(Signature& signature) {
@@ -94,16 +117,16 @@ void forget_results(Signature& signature) {
   signature.resizes.clear();
 }
 
-bool try_lowering(Signature& signature, bool can_call_host) {
+bool try_lowering(Signature& signature, const FirstCall& call) {
   if (signature.op->lowering == nullptr) return false;
   try {
     if (signature.open) {
       signature.open->assume_what_it_takes([&] {
         forget_results(signature);
-        infer_from_lowering(signature, false);
+        infer_from_lowering(signature, {});
       });
     } else {
-      infer_from_lowering(signature, can_call_host);
+      infer_from_lowering(signature, call);
     }
     return true;
   } catch (const std::exception& reason) {  // Declined, or an index past a list that is too short
@@ -191,7 +214,7 @@ void summarise(Signature& signature) {
 void note_risk_on_host(Signature& signature) {
   Signature lowered = signature;
   forget_results(lowered);
-  if (try_lowering(lowered, false) && lowered.preconditions.empty()) {
+  if (try_lowering(lowered, {}) && lowered.preconditions.empty()) {
     signature.risk = lowered.risk;
     signature.demands = lowered.demands;
   } else {
@@ -201,7 +224,7 @@ void note_risk_on_host(Signature& signature) {
 
 Signature::Route choose_route(Signature& signature, const FirstCall& call) {
   const Op& op = *signature.op;
-  if (try_lowering(signature, call.can_call_host)) {
+  if (try_lowering(signature, call)) {
     if (!call.writes_overlap || try_kernel(signature, call)) return Signature::Route::lowered;
   } else if (op.built_in && op.has_static_results && call.can_call_host && !signature.open) {
     const std::optional<KernelRun> run = try_kernel(signature, call);

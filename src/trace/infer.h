@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trace/signature.h"
+#include "trace/apply.h"
 
 namespace lazuli::trace {
 
@@ -10,6 +10,8 @@ struct FirstCall {
   c10::ArrayRef<Literal> numbers;
   bool writes_overlap = false;  // with themselves or another operand, which some ops refuse
   bool can_call_host = false;
+  /// Is shown what the lowering made of these operands, while its Builder lives.
+  void (*on_lowered)(Signature&, const hlo::Values& operands, const Applied&) = nullptr;
 };
 
 /// Works out the route and the results of a signature whose arguments are filled in.

@@ -104,6 +104,7 @@ Op::Op(const c10::OperatorHandle& handle) : handle(handle), name(handle.schema()
                        !handle.hasTag(at::Tag::dynamic_output_shape);
   calls = &Counter::named("xla::" + name.substr(name.find("::") + 2));
   host_calls = &Counter::named(name);
+  kernel_calls = &Counter::named("interpreted::" + name.substr(name.find("::") + 2));
 }
 
 Op::Op(const c10::OperatorHandle& handle, const lower::Lowering& lowering, std::vector<int> sources)

@@ -43,8 +43,9 @@ struct Op {
   const lower::Lowering* lowering = nullptr;
   std::vector<int> sources;  // of the lowering's arguments
 
-  Counter* calls;       // "xla::add"
-  Counter* host_calls;  // "aten::add"
+  Counter* calls;         // "xla::add"
+  Counter* host_calls;    // "aten::add"
+  Counter* kernel_calls;  // "interpreted::add", for calls that have no recipe
 };
 
 /// Each op that has a lowering, and the in-place and `out=` forms that follow from it.

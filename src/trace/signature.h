@@ -8,6 +8,10 @@
 #include "lower/view.h"
 #include "trace/layout.h"
 
+namespace lazuli::cpu {
+struct Recipe;
+}
+
 namespace lazuli::trace {
 
 struct Function;
@@ -84,8 +88,11 @@ struct Signature : c10::intrusive_ptr_target {
   std::vector<Write> writes;
   std::vector<Resize> resizes;
   std::vector<lower::Precondition> preconditions;
-  bool may_fail = false;    // depending on values
-  int64_t bytes_moved = 0;  // by reading each operand and writing each result once
+  bool may_fail = false;      // depending on values
+  int64_t bytes_moved = 0;    // by reading each operand and writing each result once
+  int64_t multiply_adds = 0;  // in its products, convolutions and attention
+  /// How the first tier runs it, unless that is with PyTorch's kernel.
+  std::shared_ptr<const cpu::Recipe> recipe;
   Risk risk = Risk::none;
   std::vector<Demand> demands;
   int64_t positions = 0;  // if not 0, the last result holds positions among so many, like argmax's

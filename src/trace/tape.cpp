@@ -118,6 +118,25 @@ Graph Tape::front(Graph graph, size_t count) {
   return graph_of(std::move(graph.nodes));
 }
 
+std::optional<Graph> Tape::part(std::span<const uint64_t> times) {
+  const uint64_t produced = ++walk_;
+  const auto is_missing = [&](const CellPtr& cell) {
+    return cell->state == Cell::State::pending && cell->walk != produced;
+  };
+  std::vector<Node*> nodes;
+  nodes.reserve(times.size());
+  for (const std::unique_ptr<Node>& node : nodes_) {
+    if (node->time != times[nodes.size()]) continue;
+    if (std::ranges::any_of(node->inputs, is_missing)) break;
+    for (const CellPtr& result : node->results) {
+      if (result) result->walk = produced;
+    }
+    nodes.push_back(node.get());
+    if (nodes.size() == times.size()) return graph_of(std::move(nodes));
+  }
+  return std::nullopt;
+}
+
 std::optional<Graph> Tape::up_to_other_threads(const Graph& graph) {
   const auto risky = std::ranges::find_if(graph.nodes, [](const Node* node) {
     return node->signature->may_fail || !node->signature->functions.empty();  // Ctrl-C ends loops

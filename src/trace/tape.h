@@ -45,6 +45,9 @@ class Tape {
 
   /// The first `count` nodes of a selected graph, which is then no longer valid.
   Graph front(Graph graph, size_t count);
+  /// The nodes that were recorded at these times. Null if one has left the tape, or needs a pending
+  /// value from another node.
+  std::optional<Graph> part(std::span<const uint64_t> times);
   /// The part of a selected graph that can run first, if a failure is to hold back the writes of
   /// its own thread only. Null if that is all of it; otherwise the graph is no longer valid.
   std::optional<Graph> up_to_other_threads(const Graph& graph);

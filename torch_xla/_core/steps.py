@@ -124,12 +124,12 @@ class _Block(contextlib.ContextDecorator):
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         was_eager, was_full, _state.options = _state.blocks.pop()
         _XLAC._exchange_eager(was_eager)
-        _XLAC._exchange_full_graph(was_full)
         try:
             if error_type is not None or not self._is_a_step():
                 return
             graph = _sync(identify=self._most_graphs is not None)
         finally:
+            _XLAC._exchange_full_graph(was_full)
             _XLAC._set_thread_flags(_state.options)
         if graph is None or self._most_graphs is None or graph in self._graphs:
             return

@@ -1,6 +1,7 @@
 // A block of the right operand is packed to stay in the second-level cache, and strips of the left
 // one pass over it. Each element of the result is summed by one thread, in a fixed order.
 #include "cpu/kernels/product.h"
+#include "cpu/kernels/flipped.h"
 
 #include <cstring>
 
@@ -188,6 +189,7 @@ void make_tiles(Split& rows, Split& columns, int64_t copies, int64_t tasks, bool
 }
 
 void multiply(const Product& product, const float* a, const void* b, float* c, const Team& team) {
+  if (is_best_flipped(product)) return multiply_flipped(product, a, b, c, team);
   const Sizes sizes = product.sizes;
   const int64_t batch = product.outer * product.inner;
   const int64_t size = sizes.rows * sizes.columns;

@@ -37,7 +37,7 @@ struct Product {
   int64_t outer = 1, inner = 1;
   Sizes sizes;
   Strided<4> a, b;
-  Format b_format = Format::f32;  // 16 bits only with few rows, and if contiguous along an axis
+  Format b_format = Format::f32;  // 16 bits only with few rows or if flipped, and if contiguous
 };
 
 void multiply(const Product& product, const float* a, const void* b, float* c, const Team& team);

@@ -3,6 +3,7 @@
 #include "cpu/kernels/reduction.h"
 
 #include <array>
+#include <cstring>
 #include <vector>
 
 namespace lazuli::kernels {
@@ -69,6 +70,16 @@ void sum(const Reduction& how, const Terms& terms, float* result, const Team& te
   });
   for (int64_t i = std::ssize(parts) - 1; i >= count; --i) parts[i - count] += parts[i];
   std::copy_n(parts.begin(), count, result);
+}
+
+void fold(const Reduction& how, ElementFunction combine, int64_t bytes, std::byte* x,
+          std::byte* result) {
+  const int64_t row = how.inner * bytes;
+  for (int64_t i = 0; i < how.outer; ++i, x += how.length * row) {
+    for (int64_t left = how.length; left > 1; left -= left / 2)
+      combine(x, x, x + (left - left / 2) * row, nullptr, left / 2 * how.inner);
+    std::memcpy(result + i * row, x, row);
+  }
 }
 
 void extremes(const Extremes& how, const float* x, float* found, int32_t* positions,

@@ -19,6 +19,10 @@ struct Sum {
 /// The centres are [outer, inner].
 void sum(const Reduction& how, const Terms& terms, float* result, const Team& team);
 
+/// For any type, by combining halves. `x` is overwritten; its elements have so many `bytes`.
+void fold(const Reduction& how, ElementFunction combine, int64_t bytes, std::byte* x,
+          std::byte* result);
+
 struct Extremes {
   Reduction sizes;
   int64_t smallest = 0, with_positions = 0;

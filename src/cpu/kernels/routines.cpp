@@ -28,6 +28,14 @@ const Routines* chosen() {
 
 bool available() { return chosen() != nullptr; }
 
+bool has_bf16_products() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 const Routines& routines() {
   if (!available()) bug("a program calls kernels that this processor lacks");
   return *chosen();

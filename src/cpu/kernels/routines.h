@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "cpu/kernels/elements.h"
 #include "hlo/layers/recurrent_cell.h"
 
 namespace lazuli::kernels {
@@ -49,6 +50,9 @@ struct Strip {
   int64_t segment_count = 0;
   float* c[strip_height] = {};
   bool accumulate = false;
+  /// Memory to fetch meanwhile, so many bytes for each term of the sum.
+  const char* upcoming = nullptr;
+  int64_t upcoming_step = 0;
 };
 
 /// An array less its centre, which is the same all along a sum. A null centre is 0.
@@ -151,6 +155,11 @@ struct Routines {
   void (*normalize_back)(const NormGradient&, int64_t count);
   void (*run_steps)(const Step* steps, int64_t count, int64_t length);
 
+  /// These two give null for what they lack. `bytes` is the size of an element.
+  ElementFunction (*element_function)(Operation, DType, int64_t bytes);
+  ElementFunction (*conversion)(DType from, DType to);
+  void (*move_grid)(const Grid& from, const Grid& to, int64_t rows, int64_t columns, int64_t bytes);
+
   float (*sum_row)(const Terms&, int64_t count);
   void (*sum_columns)(const Terms&, int64_t rows, int64_t columns, int64_t stride, float* sums);
   /// For each channel, the first maximum or the last NaN among the pixels of `window`.
@@ -170,5 +179,7 @@ extern const Routines avx2_routines, avx512f_routines;
 /// Whether this processor has routines, and XLA_CPU_KERNELS allows them.
 bool available();
 const Routines& routines();
+/// Whether the processor multiplies bf16 itself, which PyTorch's kernels use and ours do not.
+bool has_bf16_products();
 
 }  // namespace lazuli::kernels

@@ -1,5 +1,6 @@
 // The kernels, as programs call them. The passes in the folder above write those calls.
 #include <cstring>
+#include <map>
 
 #include "base/error.h"
 #include "cpu/kernels/attention.h"
@@ -12,54 +13,53 @@
 #include "cpu/kernels/pooling.h"
 #include "cpu/kernels/recurrence.h"
 #include "cpu/kernels/reduction.h"
+#include "cpu/kernels/targets.h"
 #include "pjrt/ffi.h"
 #include "pjrt/pool.h"
 
 namespace lazuli::kernels {
-namespace {
 
-class Call {
- public:
-  explicit Call(const pjrt::FfiCall& call)
-      : team{std::min(call.pool_size(), pjrt::most_working_threads()),
-             [&call](void (*task)(void*), void* data) { return call.schedule(task, data); }},
-        call_(call) {}
-
-  template <class Plan>
-  Plan plan() const {
-    const std::span<const int64_t> numbers = call_.integers("plan");
-    if (numbers.size_bytes() != sizeof(Plan)) bug("a kernel was given another kernel's plan");
-    Plan plan;
-    std::memcpy(static_cast<void*>(&plan), numbers.data(), sizeof plan);
-    return plan;
-  }
-  /// Null beyond the last.
-  template <class Element = float>
-  const Element* in(size_t i) const {
-    return i < call_.operand_count() ? static_cast<const Element*>(call_.operand(i).data) : nullptr;
-  }
-  template <class Element = float>
-  Element* out(size_t i) const {
-    return i < call_.result_count() ? static_cast<Element*>(call_.result(i).data) : nullptr;
-  }
-
-  Team team;
-
- private:
-  const pjrt::FfiCall& call_;
-};
-
-template <void (*Kernel)(const Call&)>
-void handle(const pjrt::FfiCall& call) {
-  Kernel(Call(call));
+template <class Plan>
+Plan Call::plan() const {
+  if (numbers.size_bytes() != sizeof(Plan)) bug("a kernel was given another kernel's plan");
+  Plan plan;
+  std::memcpy(static_cast<void*>(&plan), numbers.data(), sizeof plan);
+  return plan;
 }
 
-template <void (*Kernel)(const Call&)>
-using Target = pjrt::FfiTarget<handle<Kernel>>;
+namespace {
 
-template <class Plan, void (*Kernel)(const Plan&, const float*, const float*, float*, const Team&)>
+Team team_of(const pjrt::FfiCall& frame) {
+  return {std::min(frame.pool_size(), pjrt::most_working_threads()),
+          [&frame](void (*task)(void*), void* data) { return frame.schedule(task, data); }};
+}
+
+template <Kernel Function>
+void handle(const pjrt::FfiCall& frame) {
+  const size_t count = frame.operand_count();
+  std::vector<void*> arrays(count + frame.result_count());
+  for (size_t i = 0; i < arrays.size(); ++i)
+    arrays[i] = (i < count ? frame.operand(i) : frame.result(i - count)).data;
+  const std::span all(arrays);
+  Function({frame.integers("plan"), all.first(count), all.subspan(count), team_of(frame)});
+}
+
+std::map<std::string_view, Kernel>& by_name() {
+  static auto& kernels = *new std::map<std::string_view, Kernel>;
+  return kernels;
+}
+
+template <Kernel Function>
+struct Target : pjrt::FfiTarget<handle<Function>> {
+  explicit Target(std::string_view name) : pjrt::FfiTarget<handle<Function>>(name) {
+    by_name()[name] = Function;
+  }
+};
+
+template <class Plan,
+          void (*Function)(const Plan&, const float*, const float*, float*, const Team&)>
 void binary(const Call& call) {
-  Kernel(call.plan<Plan>(), call.in(0), call.in(1), call.out(0), call.team);
+  Function(call.plan<Plan>(), call.in(0), call.in(1), call.out(0), call.team);
 }
 
 void product(const Call& call) {
@@ -77,29 +77,30 @@ void attention_backward(const Call& call) {
                       call.in(1), call.in(2), {call.out(0), call.out(1), call.out(2)}, call.team);
 }
 
-void formulas(const pjrt::FfiCall& frame) {
-  const Call call(frame);
-  std::vector<const float*> operands(frame.operand_count());
-  std::vector<float*> results(frame.result_count());
-  for (size_t i = 0; i < operands.size(); ++i) operands[i] = call.in(i);
-  for (size_t i = 0; i < results.size(); ++i) results[i] = call.out(i);
-  evaluate(frame.integers("plan"), operands.data(), results.data(), call.team);
+void formulas(const Call& call) {
+  evaluate(call.numbers, reinterpret_cast<const float* const*>(call.operands.data()),
+           reinterpret_cast<float* const*>(call.results.data()), call.team);
 }
 
-// The plan is the size of an element, and then the starts.
+// The plan is the size of an element. The starts are clamped, as XLA's are.
 void paste_in_place(const pjrt::FfiCall& frame) {
-  const std::span<const int64_t> plan = frame.integers("plan");
   const pjrt::FfiArray part = frame.operand(1);
   const pjrt::FfiArray whole = frame.result(0);
+  const auto* wanted = static_cast<const int64_t*>(frame.operand(2).data);
+  std::vector<int64_t> starts(whole.sizes.size());
+  for (size_t i = 0; i < starts.size(); ++i)
+    starts[i] = std::clamp<int64_t>(wanted[i], 0, whole.sizes[i] - part.sizes[i]);
   paste(static_cast<const std::byte*>(part.data), part.sizes, static_cast<std::byte*>(whole.data),
-        whole.sizes, plan.subspan(1), plan[0], Call(frame).team);
+        whole.sizes, starts, frame.integers("plan")[0], team_of(frame));
 }
 
 void join_rows(const pjrt::FfiCall& frame) {
-  const Call call(frame);
   std::vector<const std::byte*> parts(frame.operand_count());
-  for (size_t i = 0; i < parts.size(); ++i) parts[i] = call.in<std::byte>(i);
-  join(frame.integers("plan"), parts, call.out<std::byte>(0), frame.result(0).sizes, call.team);
+  for (size_t i = 0; i < parts.size(); ++i)
+    parts[i] = static_cast<const std::byte*>(frame.operand(i).data);
+  const pjrt::FfiArray whole = frame.result(0);
+  join(frame.integers("plan"), parts, static_cast<std::byte*>(whole.data), whole.sizes,
+       team_of(frame));
 }
 
 void sums(const Call& call) {
@@ -172,7 +173,7 @@ void recurrence_backward(const Call& call) {
 }
 
 const pjrt::FfiRegistration registered[] = {
-    pjrt::FfiTarget<formulas>("lazuli_formulas"),
+    Target<formulas>("lazuli_formulas"),
     pjrt::FfiTarget<paste_in_place>("lazuli_paste"),
     pjrt::FfiTarget<join_rows>("lazuli_join"),
     Target<product>("lazuli_product"),
@@ -197,4 +198,10 @@ const pjrt::FfiRegistration registered[] = {
 };
 
 }  // namespace
+
+Kernel kernel_named(std::string_view name) {
+  const auto found = by_name().find(name);
+  return found == by_name().end() ? nullptr : found->second;
+}
+
 }  // namespace lazuli::kernels

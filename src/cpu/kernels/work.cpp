@@ -78,6 +78,12 @@ void Team::for_each(int64_t count, const std::function<void(int64_t)>& task) con
     for (int64_t index = 0; index < count; ++index) task(index);
     return;
   }
+  if (fork != nullptr) {
+    Job job(count, task);
+    fork([](void* shared) { static_cast<Job*>(shared)->take_part(); }, &job);
+    if (job.error) std::rethrow_exception(job.error);
+    return;
+  }
   const auto job = std::make_shared<Job>(count, task);
   for (int64_t helpers = std::min(size, count) - 1; helpers > 0; --helpers) {
     auto* ticket = new (std::nothrow) std::shared_ptr<Job>(job);

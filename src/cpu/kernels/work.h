@@ -52,6 +52,8 @@ struct Team {
   int64_t size = 1;
   /// Has the pool run `task(data)` at some time; false if it will not.
   std::function<bool(void (*task)(void*), void* data)> schedule;
+  /// In place of that, if given: runs `task(data)` on up to `size` threads, and waits for them.
+  void (*fork)(void (*task)(void*), void* data) = nullptr;
 
   /// How many tasks to make of work that takes as long as so many multiply-adds.
   int64_t tasks_for(int64_t work, int64_t most_per_thread = 4) const;

@@ -9,7 +9,7 @@ namespace {
 constexpr int panel_width = panel_vectors * lanes;
 
 /// One panel of a strip. `last` reads and writes the last of its vectors.
-template <int Height, int Vectors, class Last>
+template <int Height, int Vectors, bool Fetches, class Last>
 [[gnu::always_inline]] inline void multiply_tile(const Strip& strip, const float* panel,
                                                  int64_t column, Last last) {
   const auto read = [&](const float* row, int j) {
@@ -26,12 +26,15 @@ template <int Height, int Vectors, class Last>
   }
   const int64_t a_step = strip.a_step;
   const int64_t b_step = strip.b_step;
+  const int64_t upcoming_step = strip.upcoming_step;
   for (int64_t s = 0; s < strip.segment_count; ++s) {
     const Segment& segment = strip.segments[s];
     const float* b = panel + segment.b;
     int64_t at = segment.a;
+    const char* upcoming = strip.upcoming;
 #pragma GCC unroll 2
     for (int64_t left = segment.depth; left > 0; --left, at += a_step, b += b_step) {
+      if constexpr (Fetches) __builtin_prefetch(upcoming += upcoming_step, 0, 2);
       Vector row[Vectors];
 #pragma GCC unroll 4
       for (int j = 0; j < Vectors; ++j) row[j] = read(b, j);
@@ -55,23 +58,29 @@ template <int Height, int Vectors, class Last>
   }
 }
 
-template <int Height>
+template <int Height, bool Fetches = false>
 [[gnu::noinline]] void multiply_rows(const Strip& strip) {
   const float* panel = strip.b;
   int64_t column = 0;
   for (; column + panel_width <= strip.columns; column += panel_width) {
-    multiply_tile<Height, panel_vectors>(strip, panel, column, Whole());
+    multiply_tile<Height, panel_vectors, Fetches>(strip, panel, column, Whole());
     panel += strip.panel_stride;
   }
   const int left = static_cast<int>(strip.columns - column);
   if (left == 0) return;
   with_constant<panel_vectors>((left + lanes - 1) / lanes, [&](auto vectors) {
     constexpr int count = decltype(vectors)::value;
-    multiply_tile<Height, count>(strip, panel, column, Part{left - (count - 1) * lanes});
+    if constexpr (Fetches) {
+      multiply_tile<Height, count, true>(strip, panel, column, Whole());
+    } else {
+      multiply_tile<Height, count, false>(strip, panel, column, Part{left - (count - 1) * lanes});
+    }
   });
 }
 
 inline void multiply(const Strip& strip) {
+  if (strip.upcoming != nullptr && strip.rows == strip_height && strip.columns % lanes == 0)
+    return multiply_rows<strip_height, true>(strip);
   with_constant<strip_height>(strip.rows,
                               [&](auto rows) { multiply_rows<decltype(rows)::value>(strip); });
 }

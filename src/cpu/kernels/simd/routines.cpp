@@ -1,5 +1,6 @@
 // Built once for each instruction set, with ROUTINES as the name of its table.
 #include "cpu/kernels/simd/cells.h"
+#include "cpu/kernels/simd/elements.h"
 #include "cpu/kernels/simd/extremes.h"
 #include "cpu/kernels/simd/formulas.h"
 #include "cpu/kernels/simd/norms.h"
@@ -29,6 +30,9 @@ constinit const Routines ROUTINES{
     .normalize = normalize,
     .normalize_back = normalize_back,
     .run_steps = run_steps,
+    .element_function = element_function,
+    .conversion = conversion,
+    .move_grid = move_grid,
     .sum_row = sum_row,
     .sum_columns = sum_columns,
     .choose_maxima = choose_maxima,

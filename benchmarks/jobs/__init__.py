@@ -1,0 +1,1 @@
+"""Programs as their users write them. Each `job(device)` returns a few numbers to compare."""

@@ -1,0 +1,88 @@
+#include "run/estimates.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "base/machine.h"
+#include "trace/function.h"
+#include "trace/op.h"
+
+namespace lazuli::run {
+namespace {
+
+constexpr double recording_an_op = 5, following_a_recipe = 1, calling_a_kernel = 3;
+constexpr double unfolding_an_op = 1;
+constexpr double launching = 40, passing_a_buffer = 0.7;
+constexpr double bytes_in_a_microsecond = 8e3, multiply_adds_in_a_microsecond = 50e3;
+/// Of the time that the interpreter spends on memory, the share that fusion and layouts save.
+constexpr double saved_by_fusion = 0.7;
+constexpr double compiling_a_program = 40e3, compiling_an_op = 1.5e3;
+constexpr int64_t most_ops_in_a_program = 8192;
+constexpr int64_t compilers_bytes_for_an_op = 256 << 10;
+
+struct Work {
+  void add(const trace::Signature& signature) {
+    if (signature.folded) {
+      saved += unfolding_an_op * static_cast<double>(signature.op_count);
+      for (const trace::Function::Step& step : signature.folded->steps) add(*step.signature);
+      return;
+    }
+    const auto parts = static_cast<double>(std::max<size_t>(signature.writes.size(), 1));
+    const double calls =
+        signature.recipe ? following_a_recipe + parts / 8 : calling_a_kernel * parts;
+    const double moving = static_cast<double>(signature.bytes_moved) / bytes_in_a_microsecond;
+    const double computing =
+        static_cast<double>(signature.multiply_adds) / multiply_adds_in_a_microsecond;
+    time += calls + moving + computing;
+    ops += 1 + static_cast<int64_t>(signature.operands.size() / 16);
+    if (signature.route == trace::Signature::Route::host_call) return;
+    // Both tiers give a product to one kernel, which reads the operands once.
+    const bool is_product =
+        signature.multiply_adds > 0 && signature.operands[0].view.sizes.size() < 4;
+    saved += calls + (is_product ? 0 : saved_by_fusion * moving);
+  }
+
+  double time = 0, saved = 0;
+  int64_t ops = 0;
+};
+
+/// XLA aborts the process if it runs out of memory, so it gets a fraction of what there is.
+int64_t most_ops() {
+  auto bytes = static_cast<rlim_t>(usable_memory());
+  for (const auto resource : {RLIMIT_DATA, RLIMIT_AS}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) == 0) bytes = std::min(bytes, limit.rlim_cur);
+  }
+  return std::min(most_ops_in_a_program,
+                  static_cast<int64_t>(bytes) / 4 / compilers_bytes_for_an_op);
+}
+
+}  // namespace
+
+Estimate estimate(const trace::Graph& graph, const std::vector<Region>& regions, bool overlaps) {
+  Estimate total;
+  const int64_t limit = most_ops();
+  auto next = graph.nodes.begin();
+  for (const Region& region :
+       regions.empty() ? std::vector<Region>{{graph.nodes.size()}} : regions) {
+    Work work;
+    for (size_t i = 0; i < region.length; ++i) work.add(*(*next++)->signature);
+    total.step += work.time;
+    if (region.is_wide) continue;
+    total.gain += work.saved - launching;
+    if (region.is_repeat) continue;
+    total.compilation += compiling_a_program + compiling_an_op * static_cast<double>(work.ops);
+    total.is_within_limits &= work.ops <= limit;
+  }
+  // Regions also pass each other what the backward pass needs.
+  const size_t buffers =
+      graph.inputs.size() + graph.outputs.size() + (regions.empty() ? 0 : graph.nodes.size());
+  total.gain -= passing_a_buffer * static_cast<double>(buffers);
+  const double recording = recording_an_op * static_cast<double>(graph.nodes.size());
+  if (overlaps && regions.empty()) total.gain += std::min(recording, total.step) / 2;
+  total.step += recording;
+  return total;
+}
+
+}  // namespace lazuli::run

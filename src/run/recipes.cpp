@@ -1,0 +1,116 @@
+#include "run/recipes.h"
+
+#include <ATen/Parallel.h>
+#include <c10/core/CPUAllocator.h>
+#include <torch/csrc/stable/c/shim.h>
+
+#include <atomic>
+#include <bit>
+
+#include "compile/compiler.h"
+#include "cpu/recipes/recipe.h"
+#include "hlo/builder.h"
+#include "hlo/elementwise.h"
+#include "hlo/work.h"
+#include "pjrt/recycling.h"
+#include "run/executor.h"
+#include "trace/kernel.h"
+
+namespace lazuli::run {
+namespace {
+
+/// Sizes that are nearly equal come out the same, so that a block serves the next batch too.
+c10::Storage recycled_storage(int64_t bytes) {
+  constexpr int64_t large = 128 << 10;
+  if (bytes < large) return trace::allocate_host(bytes);
+  const auto unit = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
+  void* const block = pjrt::take_block(kernels::round_up(bytes, unit));
+  if (block == nullptr) return trace::allocate_host(bytes);  // which words the error
+  return {c10::Storage::use_byte_size_t(), static_cast<size_t>(bytes),
+          c10::DataPtr(block, block, pjrt::give_block, c10::kCPU), c10::GetCPUAllocator(), true};
+}
+
+/// On PyTorch's threads, so that ours and its kernels do not fight for the cores. The work is split
+/// alike however many threads take part, so the bits do not depend on what else is running.
+void on_threads(void (*task)(void*), void* data) {
+  static std::atomic<int> callers = 0;
+  const int busy = ++callers + (compile::is_compiling_ahead() ? 1 : 0);
+  const int threads = at::get_num_threads();
+  if (2 * busy > threads) {
+    task(data);
+  } else {
+    std::pair work(task, data);
+    const auto take_part = [](int64_t, int64_t, void* shared) {
+      const auto [function, argument] = *static_cast<decltype(work)*>(shared);
+      function(argument);
+    };
+    torch_parallel_for(0, threads / busy, 1, take_part, &work);
+  }
+  --callers;
+}
+
+bool is_plain(const trace::Signature::Operand& operand) {
+  return !operand.view.conjugate && !operand.view.negative;
+}
+
+}  // namespace
+
+void add_recipe(trace::Signature& signature, const hlo::Values& operands,
+                const trace::Applied& applied) {
+  const Tier tier = Backend::get().settings.tier;
+  if (!Executor::current().interprets() || tier == Tier::interpreted) return;
+  signature.multiply_adds = hlo::multiply_adds(hlo::Builder::current().main());
+  if (!std::ranges::all_of(signature.operands, is_plain)) return;
+  std::vector<cpu::Laid> given;
+  given.reserve(operands.size());
+  std::vector<int32_t> users(signature.inputs.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    given.push_back({operands[i], signature.operands[i].view.strides});
+    ++users[signature.operands[i].input];
+  }
+  std::vector<cpu::Laid> results(applied.results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (const trace::LayoutPtr& layout = signature.results[i])
+      results[i] = {cast(applied.results[i], applied.results[i].dtype()), layout->strides};
+  }
+  std::vector<cpu::Overwrite> overwrites;
+  for (size_t i = 0; i < applied.contents.size(); ++i) {
+    const int32_t index = applied.written_operands[i];
+    if (overwrites.size() == signature.written_operands.size()) break;
+    if (signature.written_operands[overwrites.size()] != index) continue;  // it is only read
+    const trace::Signature::Operand& operand = signature.operands[index];
+    if (users[operand.input] > 1) return;
+    overwrites.push_back({index, cast(applied.contents[i], operand.view.dtype)});
+  }
+  signature.recipe = cpu::write_recipe(given, results, overwrites);
+}
+
+void follow_recipe(const trace::Node& node, c10::ArrayRef<c10::Storage> storages,
+                   c10::SmallVectorImpl<c10::Storage>& results) {
+  const trace::Signature& signature = *node.signature;
+  const cpu::Recipe& recipe = *signature.recipe;
+  // A write through the pointer is no concern of copy-on-write, which these storages never use.
+  const auto start_of = [](const c10::Storage& storage) {
+    return static_cast<std::byte*>(const_cast<void*>(storage.data()));
+  };
+  alignas(64) std::array<std::byte, 4096> nearby;
+  const c10::Storage workspace = recipe.workspace_bytes > std::ssize(nearby)
+                                     ? recycled_storage(recipe.workspace_bytes)
+                                     : c10::Storage();
+  c10::SmallVector<std::byte*, 8> places{workspace ? start_of(workspace) : nearby.data()};
+  for (size_t i = 0; i < signature.operands.size(); ++i) {
+    const trace::Signature::Operand& operand = signature.operands[i];
+    places.push_back(start_of(storages[operand.input]) +
+                     node.offsets[i] * c10::elementSize(operand.dtype));
+  }
+  for (const trace::LayoutPtr& layout : signature.results) {
+    results.push_back(layout ? recycled_storage(layout->bytes) : c10::Storage());
+    if (layout) places.push_back(start_of(results.back()));
+  }
+  constexpr int64_t little = 32 << 10;  // bytes, which are never worth a second thread
+  const kernels::Team team{.size = signature.bytes_moved < little ? 1 : at::get_num_threads(),
+                           .fork = on_threads};
+  recipe.run(places.data(), {node.numbers.data(), node.numbers.size()}, team);
+}
+
+}  // namespace lazuli::run

@@ -1,0 +1,139 @@
+// The part of the Runtime that runs a graph op by op.
+#include <c10/util/ScopeExit.h>
+
+#include <unordered_set>
+
+#include "compile/embedder.h"
+#include "run/executor.h"
+#include "run/interpreter.h"
+#include "run/runtime.h"
+#include "run/unlocked.h"
+#include "trace/folding.h"
+#include "trace/kernel.h"
+
+namespace lazuli::run {
+
+using compile::embedder;
+
+namespace {
+
+bool is_long(const trace::Signature& signature) {
+  return signature.bytes_moved >= 32 << 10 || !signature.functions.empty();
+}
+
+/// Nothing that another thread may do with the node's cells can disturb it. A write in place could
+/// be: looking ahead and undoing both read the old value.
+bool needs_no_lock(const trace::Node& node) {
+  const trace::Signature& signature = *node.signature;
+  return signature.functions.empty() && signature.route == trace::Signature::Route::lowered &&
+         std::ranges::none_of(signature.writes, [&](const trace::Signature::Write& write) {
+           return node.inputs[write.input]->has_value();
+         });
+}
+
+}  // namespace
+
+bool Runtime::is_away(trace::ThreadId thread) const {
+  return std::ranges::find(away_, thread) != away_.end();
+}
+
+bool Runtime::needs_thread_that_is_away(const trace::Graph& graph) const {
+  const auto is_awaited = [&](const trace::CellPtr& cell) {
+    return cell->state == trace::Cell::State::pending && is_away(cell->producer->thread);
+  };
+  return !away_.empty() && std::ranges::any_of(graph.nodes, [&](const trace::Node* node) {
+    return is_away(node->thread) || std::ranges::any_of(node->inputs, is_awaited);
+  });
+}
+
+void Runtime::await_return(Lock& lock) {
+  if (returned_.wait_for(lock, std::chrono::milliseconds(100)) == std::cv_status::no_timeout)
+    return;
+  const Unlocked unlocked(lock);
+  embedder().check_interrupt();
+}
+
+std::optional<LoopLeft> Runtime::interpret_some(Lock& lock, trace::Nodes& nodes,
+                                                bool on_one_thread) {
+  constexpr int64_t ops_between_looks = 64;  // at the clock, unless they are long
+  const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(100);
+  const trace::PlainDispatch plain;
+  std::optional<OneThread> one_thread;
+  if (on_one_thread) one_thread.emplace();
+  const trace::ThreadId self = trace::this_thread();
+  const bool may_leave = is_shared_ && std::ranges::all_of(nodes, [&](const auto& node) {
+                           return node->thread == self;
+                         });
+  if (may_leave) away_.push_back(self);
+  const auto come_back = c10::make_scope_exit([&] {
+    if (std::erase(away_, self) > 0) returned_.notify_all();
+  });
+  int64_t count = 0;
+  for (std::unique_ptr<trace::Node>& node : nodes) {
+    try {
+      Interpretation interpretation(*node);
+      std::optional<Unlocked> unlocked;
+      if (may_leave && is_long(*node->signature) && needs_no_lock(*node)) unlocked.emplace(lock);
+      interpretation.compute();
+      unlocked.reset();
+      interpretation.commit();
+    } catch (const LoopLeft& left) {
+      return left;
+    } catch (...) {
+      trace::Unwinding unwinding(*node, std::current_exception());
+      tape_.put_back(std::exchange(nodes, {}));
+      unwind(unwinding);
+      break;
+    }
+    charge(*node, ledger_);
+    const bool looks = is_long(*node->signature) || ++count % ops_between_looks == 0;
+    node.reset();  // frees what only it needed, as eager PyTorch would by now
+    if (looks && Clock::now() > deadline) break;
+  }
+  return std::nullopt;
+}
+
+// A handler may use the device, or raise, so the nodes wait on the tape. They are not planned anew,
+// or the clock would have a say in the tier.
+trace::Nodes Runtime::heed_signals(Lock& lock, trace::Nodes nodes,
+                                   const std::optional<LoopLeft>& left) {
+  const uint64_t first = nodes.front()->time;
+  std::unordered_set<uint64_t> times;
+  for (const std::unique_ptr<trace::Node>& node : nodes) times.insert(node->time);
+  tape_.put_back(std::move(nodes));
+  try {
+    const Unlocked unlocked(lock);
+    embedder().check_interrupt();
+  } catch (...) {
+    const auto loop = std::ranges::find(tape_.nodes(), first, &trace::Node::time);
+    if (left && left->may_be_endless && loop != tape_.nodes().end())
+      trace::Unwinding(**loop, std::make_exception_ptr(*left)).sweep(tape_);
+    throw;
+  }
+  while (true) {
+    settle(lock);
+    trace::Graph rest;
+    for (const std::unique_ptr<trace::Node>& node : tape_.nodes()) {
+      if (times.contains(node->time)) rest.nodes.push_back(node.get());
+    }
+    if (!needs_thread_that_is_away(rest)) return tape_.take(rest);
+    await_return(lock);
+  }
+}
+
+void Runtime::interpret_all(Lock& lock, trace::Nodes nodes) {
+  static Counter& graphs = Counter::named("InterpretedGraph");
+  static Metric& time = Metric::named("InterpretTime");
+  graphs.add();
+  nodes = trace::unfold(std::move(nodes));
+  const Clock::time_point start = Clock::now();
+  const bool on_one_thread = graphs_since_launch_++ < few_graphs && OneThread::suffices_for(nodes);
+  while (!nodes.empty()) {
+    const std::optional<LoopLeft> left = interpret_some(lock, nodes, on_one_thread);
+    std::erase(nodes, nullptr);
+    if (!nodes.empty()) nodes = heed_signals(lock, std::move(nodes), left);
+  }
+  time.add_span(start);
+}
+
+}  // namespace lazuli::run
