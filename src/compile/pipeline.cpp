@@ -5,6 +5,7 @@
 #include <fstream>
 #include "base/settings.h"
 #include "cpu/passes.h"
+#include "passes/small_writes.h"
 
 namespace lazuli::compile {
 namespace {
@@ -29,6 +30,7 @@ std::vector<Pass> passes_for(const Target& target) {
       {"sink_transposes_again", passes::sink_transposes},
 
       {"sum_one_hots", passes::sum_one_hots},
+      {"keep_writes_small", passes::keep_writes_small},
       {"split_long_products", passes::split_long_products},
       {"call_library_functions", cpu::call_library_functions, with_kernels},
       {"call_join_kernel", cpu::call_join_kernel, with_kernels},

@@ -3,6 +3,8 @@
 #include "cpu/calls.h"
 #include "cpu/placement.h"
 #include "hlo/elementwise.h"
+#include "hlo/indexing.h"
+#include "passes/small_writes.h"
 
 namespace lazuli::cpu {
 namespace {
@@ -52,6 +54,10 @@ bool reads_several_parts(Value update, Value x) {
   return parts.size() > 1;
 }
 
+Value pasted(Value x, Value update, Value starts) {
+  return call_in_place("paste", {byte_size(x.dtype())}, {x, update, starts}, {0})[0];
+}
+
 Values paste(const Instruction& instruction) {
   if (instruction.opcode != "stablehlo.dynamic_update_slice") return {};
   const Value x = instruction.operands[0];
@@ -60,14 +66,42 @@ Values paste(const Instruction& instruction) {
   const auto is_fixed = [](Value start) { return start.instruction().opcode == opcode::constant; };
   const bool is_stencil = update.count().bound() >= large && update.size(-1) >= long_row &&
                           std::ranges::all_of(starts, is_fixed) && reads_several_parts(update, x);
-  if (!is_stencil && (!is_16_bit_float(x.dtype()) || x.count().bound() < large)) return {};
-  return call_in_place("paste", {byte_size(x.dtype())},
-                       {x, update, cast(stack(starts, 0), DType::s64)}, {0});
+  if (!is_stencil && !passes::is_small_write(x, update)) return {};
+  return {pasted(x, update, cast(stack(starts, 0), DType::s64))};
+}
+
+/// XLA makes an update of a scatter that overwrites one place.
+Values paste_scattered(const Instruction& scatter) {
+  if (scatter.opcode != "stablehlo.scatter") return {};
+  const Value x = scatter.operands[0];
+  const Value place = scatter.operands[1];
+  const Region& combiner = scatter.regions[0];
+  const auto* indexing = scatter.as<Indexing>();
+  if (indexing == nullptr || place.count() != place.dim(-1) ||
+      &combiner.results[0].instruction() != &combiner.arguments[1].instruction() ||
+      !passes::is_small_write(x, scatter.operands[2])) {
+    return {};
+  }
+  Values starts(x.rank(), constant(0, DType::s64));
+  Shape shape = x.shape();
+  Value is_inside = constant(true, DType::pred);
+  for (int64_t i = 0; i < std::ssize(indexing->axes); ++i) {
+    const int64_t axis = indexing->axes[i];
+    starts[axis] = cast(take(flatten(place), 0, i), DType::s64);
+    shape[axis] = 1;
+    is_inside = is_inside & (starts[axis] >= 0) & (starts[axis] < x.size(axis));
+  }
+  const Value update =
+      select(is_inside, reshape(scatter.operands[2], shape), dynamic_slice(x, starts, shape));
+  return {pasted(x, update, stack(starts, 0))};
 }
 
 }  // namespace
 
 void call_join_kernel(Builder& program) { program.rewrite(join); }
-void call_paste_kernel(Builder& program) { program.rewrite(paste); }
+void call_paste_kernel(Builder& program) {
+  program.rewrite(paste);
+  program.rewrite(paste_scattered);
+}
 
 }  // namespace lazuli::cpu

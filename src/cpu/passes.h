@@ -19,8 +19,8 @@ void call_line_kernels(Builder& program);
 /// Concatenations along the last axis, for which XLA would choose a part for each element.
 void call_join_kernel(Builder& program);
 /// A large update that is computed from several parts of the array that it goes into, as in a
-/// stencil. XLA would copy each of those parts first. Also any update of a large array of 16-bit
-/// floats, all of which XLA would convert.
+/// stencil. XLA would copy each of those parts first. Also a small update of a large array, which
+/// XLA would copy for each reader, and convert whole if it holds 16-bit floats.
 void call_paste_kernel(Builder& program);
 /// Gives the elementwise updates that end a program, an optimizer's above all, to one call. XLA
 /// would compile a loop for each result, which is half the work of compiling a training step, and

@@ -13,7 +13,7 @@ namespace {
 
 constexpr double recording_an_op = 5, following_a_recipe = 1, calling_a_kernel = 3;
 constexpr double unfolding_an_op = 1;
-constexpr double launching = 40, passing_a_buffer = 0.7;
+constexpr double launching = 20, passing_a_buffer = 0.5;
 constexpr double bytes_in_a_microsecond = 8e3, multiply_adds_in_a_microsecond = 50e3;
 /// Of the time that the interpreter spends on memory, the share that fusion and layouts save.
 constexpr double saved_by_fusion = 0.7;

@@ -43,10 +43,8 @@ def clear_all() -> None:
 
 def executed_fallback_ops() -> list[str]:
     """The ops that ran PyTorch's CPU kernel for want of a lowering."""
-    reads = "aten::_local_scalar_dense"
-    return [
-        name for name in counter_names() if "::" in name and name != reads and name[:5] != "xla::"
-    ]
+    others = ("xla::", "interpreted::", "aten::_local_scalar_dense")
+    return [name for name in counter_names() if "::" in name and not name.startswith(others)]
 
 
 def _duration(nanoseconds: float) -> str:

@@ -14,7 +14,7 @@ using Kind = Access::Kind;
 constexpr int64_t widest = 8;  // bytes of an element
 constexpr int64_t few = 8;     // elements, for which a tile is one cache line
 
-/// Whole rows of the innermost axis, or a part of one.
+/// Some rows along the innermost axis, or the same part of each.
 struct Tile {
   int64_t row = 0, rows = 0, column = 0, columns = 0;
 };
@@ -73,7 +73,7 @@ class Worker {
 
   /// Null unless the tile's elements lie side by side.
   std::byte* in_place(const Access& access, const Tile& tile) const {
-    if (access.kind == Kind::dense)
+    if (access.kind == Kind::dense && tile.columns == loop_.sizes[0])
       return start_of(access) + (tile.row * loop_.sizes[0] + tile.column) * access.bytes;
     return tile.rows == 1 && access.strides[0] == 1 ? element(access, tile.row, tile.column)
                                                     : nullptr;
@@ -159,8 +159,13 @@ void Loop::run(std::byte* const* places, const Team& team) const {
   }
   const int64_t tile_size = value_count <= 6 ? 1024 : 256;
   const int64_t rows = count / columns;
-  const int64_t tile_rows = std::max<int64_t>(tile_size / columns, 1);
-  const int64_t tiles_in_row = divide_up(columns, tile_size);
+  // An array that lies across the rows is read a cache line of rows at a time.
+  const bool is_across = std::ranges::any_of(
+      loads, [](const Access& load) { return load.strides[0] > 1 && load.strides[1] == 1; });
+  const int64_t width =
+      std::min(columns, is_across ? tile_size / std::min<int64_t>(sizes[1], 16) : tile_size);
+  const int64_t tile_rows = tile_size / width;
+  const int64_t tiles_in_row = divide_up(columns, width);
   const Split shares(divide_up(rows, tile_rows) * tiles_in_row,
                      team.tasks_for(16 * count * (value_count + 1)));
   team.for_each(shares.count(), [&](int64_t share) {
@@ -169,11 +174,10 @@ void Loop::run(std::byte* const* places, const Team& team) const {
                   std::min(tile_size, count));
     const Range own = shares[share];
     int64_t row = own.start / tiles_in_row * tile_rows;
-    int64_t column = own.start % tiles_in_row * tile_size;
+    int64_t column = own.start % tiles_in_row * width;
     for (int64_t i = 0; i < own.size; ++i) {
-      worker.run(
-          {row, std::min(tile_rows, rows - row), column, std::min(tile_size, columns - column)});
-      if ((column += tile_size) < columns) continue;
+      worker.run({row, std::min(tile_rows, rows - row), column, std::min(width, columns - column)});
+      if ((column += width) < columns) continue;
       column = 0;
       row += tile_rows;
     }

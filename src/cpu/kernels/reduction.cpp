@@ -50,6 +50,14 @@ void sum_block(const Terms& terms, int64_t length, int64_t stride, int64_t colum
 void sum(const Reduction& how, const Terms& terms, float* result, const Team& team) {
   const int64_t count = how.outer * how.inner;
   const int64_t work = count * how.length * work_per_element;
+  if (how.inner == 1 && how.length <= widest_block) {
+    const Split rows(how.outer, team.tasks_for(work));
+    return team.for_each(rows.count(), [&](int64_t share) {
+      const Range own = rows[share];
+      routines().sum_rows(advanced(terms, own.start * how.length, own.start), own.size, how.length,
+                          result + own.start);
+    });
+  }
   const Split columns = Split::at_most(how.inner, widest_block, 16);
   const int64_t blocks = how.outer * columns.count();
   const Split shares(how.length, divide_up(team.tasks_for(work), blocks), 32);

@@ -161,6 +161,8 @@ struct Routines {
   void (*move_grid)(const Grid& from, const Grid& to, int64_t rows, int64_t columns, int64_t bytes);
 
   float (*sum_row)(const Terms&, int64_t count);
+  /// Of rows that follow each other, each with a centre of its own.
+  void (*sum_rows)(const Terms&, int64_t rows, int64_t length, float* sums);
   void (*sum_columns)(const Terms&, int64_t rows, int64_t columns, int64_t stride, float* sums);
   /// For each channel, the first maximum or the last NaN among the pixels of `window`.
   void (*choose_maxima)(const float* image, int64_t channels, const int32_t* window, int64_t count,

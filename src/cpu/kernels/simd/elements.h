@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/simd/formulas.h"
+#include "cpu/kernels/simd/rows.h"
 
 namespace lazuli::kernels {
 namespace {
@@ -235,8 +236,34 @@ inline ElementFunction conversion(DType from, DType to) {
   }
 }
 
+/// The usual case, without the compiler's loops for the last few elements.
+inline void move_words(Grid from, Grid to, int64_t rows, int64_t columns) {
+  for (int64_t i = 0; i < rows; ++i) {
+    const float* source = reinterpret_cast<const float*>(from.data) + i * from.row_step;
+    float* target = reinterpret_cast<float*>(to.data) + i * to.row_step;
+    if (from.step == 1) {
+      for_each_vector(columns, [&](int64_t j, auto access) {
+        Vector x = access.load(source + j);
+        asm("" : "+v"(x));  // rows are short: a call of memcpy would cost more
+        access.store(target + j, x);
+      });
+    } else {
+      int32_t bits = 0;  // which may be no number
+      __builtin_memcpy(&bits, source, sizeof bits);
+      const auto x = (Vector)(Integers{} + bits);
+      for_each_vector(columns, [&](int64_t j, auto access) { access.store(target + j, x); });
+    }
+  }
+}
+
 inline void move_grid(const Grid& from, const Grid& to, int64_t rows, int64_t columns,
                       int64_t bytes) {
+  if (bytes == 4 && to.step == 1 && (from.step == 0 || from.step == 1))
+    return move_words(from, to, rows, columns);
+  if (bytes == 4 && to.step == 1 && from.row_step == 1) {
+    return copy({reinterpret_cast<const float*>(from.data), 1, from.step},
+                {reinterpret_cast<float*>(to.data), to.row_step}, rows, columns);
+  }
   with_width(bytes, [from, to, rows, columns]<class T>(T) {
     for (int64_t i = 0; i < rows; ++i) {
       const T* source = reinterpret_cast<const T*>(from.data) + i * from.row_step;

@@ -34,6 +34,7 @@ constinit const Routines ROUTINES{
     .conversion = conversion,
     .move_grid = move_grid,
     .sum_row = sum_row,
+    .sum_rows = sum_rows,
     .sum_columns = sum_columns,
     .choose_maxima = choose_maxima,
     .step_cell = step_cell,

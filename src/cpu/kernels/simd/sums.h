@@ -14,7 +14,7 @@ inline Vector term(const Terms& terms, int64_t at, auto access, Vector a_center,
 }
 
 template <bool IsProduct>
-float sum_row_of(const Terms& terms, int64_t count) {
+[[gnu::always_inline]] inline float sum_row_of(const Terms& terms, int64_t count) {
   const Vector a_center = splat(terms.a.center != nullptr ? *terms.a.center : 0);
   const Vector b_center = splat(terms.b.center != nullptr ? *terms.b.center : 0);
   Vector sums[4] = {};
@@ -33,6 +33,17 @@ float sum_row_of(const Terms& terms, int64_t count) {
 
 inline float sum_row(const Terms& terms, int64_t count) {
   return terms.b.data != nullptr ? sum_row_of<true>(terms, count) : sum_row_of<false>(terms, count);
+}
+
+inline void sum_rows(const Terms& terms, int64_t rows, int64_t length, float* sums) {
+  const auto of_row = [=](Factor all, int64_t i) {
+    return Factor{all.data + i * length, all.center != nullptr ? all.center + i : nullptr};
+  };
+  const auto [a, b] = terms;
+  for (int64_t i = 0; i < rows; ++i) {
+    sums[i] = b.data != nullptr ? sum_row_of<true>({of_row(a, i), of_row(b, i)}, length)
+                                : sum_row_of<false>({of_row(a, i), {}}, length);
+  }
 }
 
 template <bool IsProduct>
