@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import SupportsFloat
+
 import torch
 import torch.nn.functional as F
 from torch_geometric.data import Data
@@ -14,19 +15,27 @@ TOLERANCE = 0.05
 def random_graph() -> Data:
     nodes, label = int(torch.randint(10, 60, ())), torch.randint(3, (1,))
     edges = torch.randint(nodes, (2, nodes * (int(label) + 1)))
-    return Data(x=torch.randn(nodes, 16) * 0.3 + 1, edge_index=torch.cat([edges, edges.flip(0)], 1), y=label)
+    return Data(
+        x=torch.randn(nodes, 16) * 0.3 + 1, edge_index=torch.cat([edges, edges.flip(0)], 1), y=label
+    )
 
 
 class Classifier(torch.nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.first, self.norm, self.second = GCNConv(16, 64), BatchNorm(64), GATConv(64, 16, heads=4)
+        self.first, self.norm, self.second = (
+            GCNConv(16, 64),
+            BatchNorm(64),
+            GATConv(64, 16, heads=4),
+        )
         self.third, self.head = GCNConv(64, 64), torch.nn.Linear(128, 3)
 
     def forward(self, batch: Data) -> object:
         x = self.norm(self.first(batch.x, batch.edge_index)).relu()
         x = self.third(F.elu(self.second(x, batch.edge_index)), batch.edge_index)
-        return self.head(torch.cat([global_mean_pool(x, batch.batch), global_max_pool(x, batch.batch)], 1))
+        return self.head(
+            torch.cat([global_mean_pool(x, batch.batch), global_max_pool(x, batch.batch)], 1)
+        )
 
 
 def job(device: str) -> Sequence[SupportsFloat]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import SupportsFloat
+
 import torch
 from torch import nn
 from torchdiffeq import odeint
@@ -10,7 +11,10 @@ TOLERANCE = 0.02
 
 
 def job(device: str) -> Sequence[SupportsFloat]:
-    spiral, times = torch.tensor([[-0.1, 2.0], [-2.0, -0.1]]).to(device), torch.linspace(0, 25, 1000).to(device)
+    spiral, times = (
+        torch.tensor([[-0.1, 2.0], [-2.0, -0.1]]).to(device),
+        torch.linspace(0, 25, 1000).to(device),
+    )
     truth = odeint(lambda t, y: y**3 @ spiral, torch.tensor([[2.0, 0.0]]).to(device), times)
     field = nn.Sequential(nn.Linear(2, 50), nn.Tanh(), nn.Linear(50, 2)).to(device)
     optimizer, total = torch.optim.RMSprop(field.parameters(), 1e-3), 0.0

@@ -5,21 +5,33 @@
 #include <algorithm>
 
 #include "base/machine.h"
+#include "cpu/recipes/recipe.h"
 #include "trace/function.h"
 #include "trace/op.h"
 
 namespace lazuli::run {
 namespace {
 
-constexpr double recording_an_op = 5, following_a_recipe = 1, calling_a_kernel = 3;
+constexpr double recording_an_op = 5, following_a_recipe = 1.2, calling_a_kernel = 3;
 constexpr double unfolding_an_op = 1;
 constexpr double launching = 20, passing_a_buffer = 0.5;
-constexpr double bytes_in_a_microsecond = 8e3, multiply_adds_in_a_microsecond = 50e3;
-/// Of the time that the interpreter spends on memory, the share that fusion and layouts save.
-constexpr double saved_by_fusion = 0.7;
-constexpr double compiling_a_program = 40e3, compiling_an_op = 1.5e3;
+constexpr double bytes_in_a_microsecond = 16e3, multiply_adds_in_a_microsecond = 40e3;
+constexpr double compiling_a_program = 40e3, compiling_an_op = 2.5e3;
 constexpr int64_t most_ops_in_a_program = 8192;
 constexpr int64_t compilers_bytes_for_an_op = 256 << 10;
+
+/// How many of a call's bytes a program would not move, or would move in less time.
+double avoidable_bytes(const trace::Signature& signature) {
+  const auto moved = static_cast<double>(signature.bytes_moved);
+  const bool is_on_images = !signature.operands.empty() &&
+                            signature.operands[0].view.sizes.size() >= 4 &&
+                            signature.op->name.find("attention") == std::string::npos;
+  // A program keeps images channels-last from one layer to the next.
+  if (is_on_images) return (signature.recipe && signature.recipe->is_flat ? 1 : 4) * moved;
+  if (signature.multiply_adds > 0) return 0;  // both tiers give it to the same kernel
+  if (!signature.recipe) return moved;
+  return signature.recipe->is_flat ? moved / 4 : moved / 2;  // flat ones are chained already
+}
 
 struct Work {
   void add(const trace::Signature& signature) {
@@ -34,13 +46,11 @@ struct Work {
     const double moving = static_cast<double>(signature.bytes_moved) / bytes_in_a_microsecond;
     const double computing =
         static_cast<double>(signature.multiply_adds) / multiply_adds_in_a_microsecond;
-    time += calls + moving + computing;
+    const double avoided = avoidable_bytes(signature) / bytes_in_a_microsecond;
+    time += calls + std::max(moving, avoided) + computing;
     ops += 1 + static_cast<int64_t>(signature.operands.size() / 16);
     if (signature.route == trace::Signature::Route::host_call) return;
-    // Both tiers give a product to one kernel, which reads the operands once.
-    const bool is_product =
-        signature.multiply_adds > 0 && signature.operands[0].view.sizes.size() < 4;
-    saved += calls + (is_product ? 0 : saved_by_fusion * moving);
+    saved += calls + avoided;
   }
 
   double time = 0, saved = 0;

@@ -3,6 +3,7 @@
 #include <ATen/Parallel.h>
 #include <dlfcn.h>
 
+#include "run/chain.h"
 #include "run/executor.h"
 #include "run/recipes.h"
 #include "trace/kernel.h"
@@ -90,6 +91,8 @@ void Interpretation::compute() {
     }
   }
 }
+
+void Interpretation::leave_to(Chain& chain) { chain.add(node_, storages_, results_); }
 
 void Interpretation::commit() {
   for (size_t i = 0; i < results_.size(); ++i) {

@@ -4,6 +4,8 @@
 
 namespace lazuli::run {
 
+class Chain;
+
 /// Running one node, in three steps. Writes happen in place when nothing else holds the old value.
 /// If a step throws, the results are still pending. Use it under PlainDispatch, and only when no
 /// program in flight has to do with the node.
@@ -14,6 +16,8 @@ class Interpretation {
   explicit Interpretation(trace::Node& node, Kernels kernels = Kernels::fastest);
   /// Touches no cell, and so needs no lock.
   void compute();
+  /// In place of that, for a node that the chain takes.
+  void leave_to(Chain& chain);
   /// Makes the results ready.
   void commit();
 

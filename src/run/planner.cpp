@@ -42,8 +42,8 @@ size_t Planner::first_part(const trace::Graph& graph) {
   return chosen_tier() == Tier::automatic ? fringes_.first_part(graph) : graph.nodes.size();
 }
 
-// The compilation starts once half its cost has been forgone, and the program takes over when the
-// compiler should be done. So a job that ends at any point has lost little.
+// The compilation starts once as much as it costs has been forgone, and the program takes over when
+// the compiler should be done. So a job that ends at any point has lost little.
 Stage Planner::advance(const trace::Graph& graph, Cause cause, History& history) {
   constexpr int64_t earliest = 3;
   if (history.sightings == earliest - 1) {
@@ -51,7 +51,7 @@ Stage Planner::advance(const trace::Graph& graph, Cause cause, History& history)
     if (has_loop(graph)) {
       history.prepare_at = history.launch_at = earliest;
     } else if (costs.is_within_limits && costs.gain > costs.step / 50) {
-      history.prepare_at = std::max(earliest, runs_to_cover(costs.compilation / 2, costs.gain));
+      history.prepare_at = std::max(earliest, runs_to_cover(costs.compilation, costs.gain));
       history.launch_at = history.prepare_at + runs_to_cover(costs.compilation, costs.step);
     }
   }

@@ -19,17 +19,6 @@
 namespace lazuli::run {
 namespace {
 
-/// Sizes that are nearly equal come out the same, so that a block serves the next batch too.
-c10::Storage recycled_storage(int64_t bytes) {
-  constexpr int64_t large = 128 << 10;
-  if (bytes < large) return trace::allocate_host(bytes);
-  const auto unit = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
-  void* const block = pjrt::take_block(kernels::round_up(bytes, unit));
-  if (block == nullptr) return trace::allocate_host(bytes);  // which words the error
-  return {c10::Storage::use_byte_size_t(), static_cast<size_t>(bytes),
-          c10::DataPtr(block, block, pjrt::give_block, c10::kCPU), c10::GetCPUAllocator(), true};
-}
-
 /// On PyTorch's threads, so that ours and its kernels do not fight for the cores. The work is split
 /// alike however many threads take part, so the bits do not depend on what else is running.
 void on_threads(void (*task)(void*), void* data) {
@@ -47,6 +36,10 @@ void on_threads(void (*task)(void*), void* data) {
     torch_parallel_for(0, threads / busy, 1, take_part, &work);
   }
   --callers;
+}
+
+std::byte* start_of(const c10::Storage& storage) {
+  return static_cast<std::byte*>(storage.mutable_data());
 }
 
 bool is_plain(const trace::Signature::Operand& operand) {
@@ -85,19 +78,24 @@ void add_recipe(trace::Signature& signature, const hlo::Values& operands,
   signature.recipe = cpu::write_recipe(given, results, overwrites);
 }
 
-void follow_recipe(const trace::Node& node, c10::ArrayRef<c10::Storage> storages,
-                   c10::SmallVectorImpl<c10::Storage>& results) {
+// Sizes that are nearly equal come out the same, so that a block serves the next batch too.
+c10::Storage recycled_storage(int64_t bytes) {
+  constexpr int64_t large = 128 << 10;
+  if (bytes < large) return trace::allocate_host(bytes);
+  const auto unit = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
+  void* const block = pjrt::take_block(kernels::round_up(bytes, unit));
+  if (block == nullptr) return trace::allocate_host(bytes);  // which words the error
+  return {c10::Storage::use_byte_size_t(), static_cast<size_t>(bytes),
+          c10::DataPtr(block, block, pjrt::give_block, c10::kCPU), c10::GetCPUAllocator(), true};
+}
+
+kernels::Team all_threads() { return {.size = at::get_num_threads(), .fork = on_threads}; }
+
+Places places_for(const trace::Node& node, std::byte* workspace,
+                  c10::ArrayRef<c10::Storage> storages,
+                  c10::SmallVectorImpl<c10::Storage>& results) {
   const trace::Signature& signature = *node.signature;
-  const cpu::Recipe& recipe = *signature.recipe;
-  // A write through the pointer is no concern of copy-on-write, which these storages never use.
-  const auto start_of = [](const c10::Storage& storage) {
-    return static_cast<std::byte*>(const_cast<void*>(storage.data()));
-  };
-  alignas(64) std::array<std::byte, 4096> nearby;
-  const c10::Storage workspace = recipe.workspace_bytes > std::ssize(nearby)
-                                     ? recycled_storage(recipe.workspace_bytes)
-                                     : c10::Storage();
-  c10::SmallVector<std::byte*, 8> places{workspace ? start_of(workspace) : nearby.data()};
+  Places places{workspace};
   for (size_t i = 0; i < signature.operands.size(); ++i) {
     const trace::Signature::Operand& operand = signature.operands[i];
     places.push_back(start_of(storages[operand.input]) +
@@ -107,10 +105,22 @@ void follow_recipe(const trace::Node& node, c10::ArrayRef<c10::Storage> storages
     results.push_back(layout ? recycled_storage(layout->bytes) : c10::Storage());
     if (layout) places.push_back(start_of(results.back()));
   }
+  return places;
+}
+
+void follow_recipe(const trace::Node& node, c10::ArrayRef<c10::Storage> storages,
+                   c10::SmallVectorImpl<c10::Storage>& results) {
   constexpr int64_t little = 32 << 10;  // bytes, which are never worth a second thread
-  const kernels::Team team{.size = signature.bytes_moved < little ? 1 : at::get_num_threads(),
-                           .fork = on_threads};
-  recipe.run(places.data(), {node.numbers.data(), node.numbers.size()}, team);
+  const cpu::Recipe& recipe = *node.signature->recipe;
+  alignas(64) std::array<std::byte, 4096> nearby;
+  const c10::Storage workspace = recipe.workspace_bytes > std::ssize(nearby)
+                                     ? recycled_storage(recipe.workspace_bytes)
+                                     : c10::Storage();
+  const Places places =
+      places_for(node, workspace ? start_of(workspace) : nearby.data(), storages, results);
+  recipe.set_scalars(places[0], {node.numbers.data(), node.numbers.size()});
+  recipe.run_steps(places.data(),
+                   node.signature->bytes_moved < little ? kernels::Team() : all_threads());
 }
 
 }  // namespace lazuli::run

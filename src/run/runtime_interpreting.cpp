@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "compile/embedder.h"
+#include "run/chain.h"
 #include "run/executor.h"
 #include "run/interpreter.h"
 #include "run/runtime.h"
@@ -68,18 +69,23 @@ std::optional<LoopLeft> Runtime::interpret_some(Lock& lock, trace::Nodes& nodes,
   const auto come_back = c10::make_scope_exit([&] {
     if (std::erase(away_, self) > 0) returned_.notify_all();
   });
+  Chain chain;
   int64_t count = 0;
   for (std::unique_ptr<trace::Node>& node : nodes) {
+    // Other threads must not see the results of a chain before it has run.
+    const bool is_chained = !may_leave && Chain::takes(*node);
+    if (!is_chained) chain.run();
     try {
       Interpretation interpretation(*node);
       std::optional<Unlocked> unlocked;
       if (may_leave && is_long(*node->signature) && needs_no_lock(*node)) unlocked.emplace(lock);
-      interpretation.compute();
+      is_chained ? interpretation.leave_to(chain) : interpretation.compute();
       unlocked.reset();
       interpretation.commit();
     } catch (const LoopLeft& left) {
       return left;
     } catch (...) {
+      chain.run();
       trace::Unwinding unwinding(*node, std::current_exception());
       tape_.put_back(std::exchange(nodes, {}));
       unwind(unwinding);
@@ -90,6 +96,7 @@ std::optional<LoopLeft> Runtime::interpret_some(Lock& lock, trace::Nodes& nodes,
     node.reset();  // frees what only it needed, as eager PyTorch would by now
     if (looks && Clock::now() > deadline) break;
   }
+  chain.run();
   return std::nullopt;
 }
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 import torch_xla
-from tests.support import on_host, same_as_cpu, script_result
+from tests.support import on_host, same_as_cpu
 
 
 def agree(cases, tolerance=1e-5):

@@ -36,6 +36,7 @@ TARGETS = {
     "compiled": _programs("compiled", 8),
     "auto": _programs("auto", 4),
     "interpreted": _programs("interpreted", 3),
+    "direct": _programs("direct", 3),
     "accelerator": _programs("accelerator", 2),
     "chains": _programs("compiled", 1, campaign.try_chain),
     "arithmetic": _programs("compiled", 3, campaign.try_arithmetic),

@@ -12,6 +12,7 @@ from tests.fuzz.writer import generate
 TIERS = {
     "compiled": {"XLA_TIER": "compiled"},
     "interpreted": {"XLA_TIER": "interpreted"},
+    "direct": {"XLA_TIER": "direct"},
     "auto": {"XLA_TIER": "auto"},
     "accelerator": {"XLA_TIER": "compiled", "XLA_CPU_AS_ACCELERATOR": "1"},
 }

@@ -155,7 +155,7 @@ _MEANINGFUL = {
     **dict.fromkeys(_COUNTS.split(), f"0 1 007 {2**31} {2**32} {2**63 - 1}"),
     "CPU_NUM_DEVICES": "1 2 03",
     "PJRT_DEVICE": "cpu",
-    "XLA_TIER": "auto compiled interpreted",
+    "XLA_TIER": "auto compiled interpreted direct",
     "XLA_CPU_KERNELS": "auto avx2 none",
     "XLA_SAVE_TENSORS_FMT": "text dot hlo stablehlo",
 }

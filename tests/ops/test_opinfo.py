@@ -9,12 +9,13 @@ from tests.support import ROOT
 
 
 @pytest.mark.cpu_plugin  # the GPU check has a slice of its own
-def test_a_seeded_slice_of_the_sweep():
+@pytest.mark.parametrize("tier", ["compiled", "direct"])
+def test_a_seeded_slice_of_the_sweep(tier):
     # In a process of its own, as importing OpInfo freezes PyTorch's global flags.
     done = subprocess.run(
         [sys.executable, "-m", "tests.opinfo", "--entries", "16"],
         cwd=ROOT,
-        env={**os.environ, "XLA_TIER": "compiled"},
+        env={**os.environ, "XLA_TIER": tier},
         capture_output=True,
         text=True,
     )

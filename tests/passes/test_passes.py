@@ -1,12 +1,14 @@
 """Each pass, on a small program. The tests of the ops show that the results stay right."""
 
+import re
+
 import pytest
 import torch
 import torch.nn.functional as F
 
 import torch_xla
 from tests.passes.stages import around, final, instructions, rand, stages
-from tests.support import run_script
+from tests.support import late, run_script
 
 
 def test_later_passes_see_through_open_sizes():
@@ -114,3 +116,21 @@ def test_a_setting_writes_every_stage(tmp_path):
     first, *_, last = sorted(folder.iterdir())
     assert first.name == "00-lowered.mlir" and "lazuli.sum" in first.read_text()
     assert last.name.endswith("-set_precision.mlir") and "lazuli.sum" not in last.read_text()
+
+
+def test_each_round_of_a_stencil_is_stored():
+    x = rand(8, 8)
+    for _ in range(3):
+        x = x.roll(1, 0) + x.roll(-1, 0)
+    before, after = around("store_what_stencils_read", [x, *x.exp().chunk(2)[:1]])
+    assert (before["optimization_barrier"], after["optimization_barrier"]) == (0, 2)
+
+
+def test_a_write_that_may_be_held_back_chooses_its_indices():
+    table, rows = rand(1024, 128), late([1, 2])
+    torch_xla.sync()
+    table.index_copy_(0, rows, rand(2, 128))
+    texts = stages(table)
+    whole = r'select".*-> \(tensor<1024x128xf32>\)'
+    assert re.search(whole, texts["sum_one_hots"])
+    assert not re.search(whole, texts["keep_writes_small"])

@@ -64,6 +64,24 @@ def test_writes_go_through_views_and_spare_the_rest():
 
 
 @in_first_tier
+def test_chains_keep_the_order_of_reads_and_writes():
+    def compute(x, y):
+        x, y = x.clone(), y.clone()
+        kept = (x * 2 + y).abs()
+        passing = (kept - 1).double().mul(3).float()
+        shifted = x[1:] + y[:-1]
+        x.add_(passing)
+        y[1:].sub_(x[:-1])  # out of step with both writes
+        scaled = y * x[7]
+        x.neg_().masked_fill_(y > 0, 5)
+        for _ in range(40):
+            scaled = scaled * 0.5 + x
+        return x, y, kept, shifted, scaled
+
+    by_recipes(compute, torch.randn(200_003), torch.randn(200_003), rtol=0, atol=0)
+
+
+@in_first_tier
 def test_a_write_that_reads_its_own_storage_elsewhere_is_right():
     def compute(x):
         x = x.clone()
@@ -81,6 +99,13 @@ def test_linear_layers_at_any_length(rows, dtype):
     )
     check = by_recipes if dtype == torch.float32 else same_results
     check(lambda *given: (F.linear(*given), F.linear(*given[:2])), x, weight, bias, rtol=0, atol=0)
+
+
+@in_first_tier
+@pytest.mark.parametrize("columns", [5, 203])
+def test_one_row_times_a_16_bit_weight(columns):
+    x, weight = (torch.randint(-2, 3, (rows, 96)).bfloat16() for rows in (1, columns))
+    by_recipes(F.linear, x, weight, rtol=0, atol=0)
 
 
 @in_first_tier

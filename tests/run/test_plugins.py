@@ -107,3 +107,19 @@ def test_a_worker_keeps_one_of_the_visible_gpus(monkeypatch):
     assert plugins._chosen().physical_chip_count() == 3
     assert plugins._choose()[0] == "cuda.so"
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "7"
+
+
+@pytest.mark.cpu_plugin
+def test_the_plugin_is_loaded_for_the_first_compilation_and_recycles_its_memory(tmp_path):
+    source = """
+        import json, pathlib, torch, torch_xla
+        import torch_xla.debug.metrics as met
+        is_loaded = lambda: "xla_cpu_pjrt.so" in pathlib.Path("/proc/self/maps").read_text()
+        x = torch.ones(8, 8, 64, 64).to("xla")
+        x.sum().item()
+        before = is_loaded()
+        while not met.counter_value("ExecuteComputation"):
+            x.softmax(-1).sum().item()
+        print(json.dumps([before, is_loaded(), met.counter_value("MemoryNotRecycled")]))
+    """
+    assert script_result(source, tmp_path) == [False, True, None]

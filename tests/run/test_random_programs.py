@@ -24,6 +24,7 @@ def test_the_other_tiers_and_the_readers_give_no_findings(tmp_path):
         import sys
         from tests.fuzz.__main__ import main
         failed = main(['--only', 'interpreted', '--seed', '100', '--count', '60'])
+        failed += main(['--only', 'direct', '--seed', '500', '--count', '60'])
         failed += main(['--only', 'auto', '--seed', '200', '--count', '6'])
         failed += main(['--only', 'accelerator', '--seed', '300', '--count', '2'])
         failed += main(['--only', 'cache', '--seed', '400', '--count', '2'])

@@ -32,13 +32,13 @@ SCENARIOS = """
     def unmarked():
         def losses(device):
             step = trainer(device, 9)
-            return [loss.item() for loss in [step() for _ in range(300)]]
+            return [loss.item() for loss in [step() for _ in range(4000)]]
 
         return [losses('xla'), losses('cpu')]
 
     def simulation():
         x, count = torch.zeros(8).to('xla'), torch.zeros(1).to('xla')
-        for _ in range(20_000):
+        for _ in range(100_000):
             x, count = x.cos() * 0.5, count + 1
         return count.item()
 
@@ -50,9 +50,13 @@ SCENARIOS = """
 
     def marked(lengths, width):
         step = trainer('xla', width)
-        for rows in lengths:
+        first_launch = None
+        for number, rows in enumerate(lengths):
             step(rows)
             torch_xla.sync()
+            if first_launch is None and met.counter_value('ExecuteComputation'):
+                first_launch = number
+        return first_launch
 
     def reads():
         x = torch.ones(4).to('xla')
@@ -64,10 +68,11 @@ SCENARIOS = """
             layers = [nn.Sequential(nn.Linear(64, 64), nn.LayerNorm(64)) for _ in range(40)]
             model = nn.Sequential(nn.Embedding(64, 64), *layers).requires_grad_(False).to(device)
             ids = torch.tensor([5]).to(device)
-            for step in range(20):
-                scores = model(ids[-1:].clone() + 64 * (step == 15))
+            for step in range(3000):
+                last = ids[-1:].clone() + 64 * (step == 400)
+                scores = model(last.expand(2, 4, 8))[0, 0, :1]
                 ids = torch.cat([ids, (scores.argmax(1) + step) % 64])
-                yield ids.tolist()
+                yield ids[-1].item()
 
         def until_it_fails(device):
             found = []
@@ -82,9 +87,11 @@ SCENARIOS = """
     for name, scenario in [
         ('unmarked', unmarked), ('simulation', simulation), ('layers', layers), ('reads', reads),
         ('decoding', decoding),
-        ('steady', lambda: marked([8] * 6, 10)),
+        ('short', lambda: marked([8] * 100, 13)),
+        ('steady', lambda: marked([8] * 6000, 10)),
+        ('heavy', lambda: marked([8192] * 400, 128)),
         ('fresh', lambda: marked(range(2, 60), 11)),
-        ('returning', lambda: marked(random.Random(0).sample([*range(2, 32)] * 10, 300), 12)),
+        ('returning', lambda: marked(random.Random(0).choices(range(8193, 8198), k=1000), 128)),
     ]:
         value = scenario()
         torch_xla._XLAC._wait(0)
@@ -109,9 +116,9 @@ def test_steps_are_found_without_sync(scenarios):
 
 @pytest.mark.cpu_plugin
 def test_a_loop_of_few_ops_is_cut_many_turns_at_a_time(scenarios):
-    assert scenarios["simulation"]["value"] == 20_000
+    assert scenarios["simulation"]["value"] == 100_000
     assert scenarios["simulation"]["compilations"] == 1
-    assert 100 < scenarios["simulation"]["launches"] < 1000
+    assert 100 < scenarios["simulation"]["launches"] < 3000
 
 
 @pytest.mark.cpu_plugin
@@ -125,8 +132,26 @@ def test_tiny_graphs_are_never_compiled(scenarios):
 
 
 @pytest.mark.cpu_plugin
-def test_a_steady_loop_is_compiled_from_its_fourth_step(scenarios):
-    assert (scenarios["steady"]["compilations"], scenarios["steady"]["launches"]) == (1, 3)
+def test_a_compilation_is_earned_by_what_it_gains(scenarios):
+    counts = [scenarios[name]["compilations"] for name in ("short", "steady", "heavy")]
+    assert counts == [0, 1, 1]
+    assert 10 * scenarios["heavy"]["value"] < scenarios["steady"]["value"]
+
+
+@pytest.mark.cpu_plugin
+def test_the_switch_does_not_depend_on_the_cache(tmp_path):
+    source = """
+        import json, torch, torch_xla
+        import torch_xla.debug.metrics as met
+        x, first_launch = torch.rand(8, 8, 64, 64).to("xla"), 0
+        while not met.counter_value("ExecuteComputation"):
+            x = (x.softmax(-1) + x.mean(1, keepdim=True)).tanh()
+            torch_xla.sync()
+            first_launch += 1
+        print(json.dumps([first_launch, met.counter_value("UncachedCompile")]))
+    """
+    cold, warm = (script_result(source, tmp_path) for _ in range(2))
+    assert cold[0] == warm[0] > 3 and (cold[1], warm[1]) == (1, None)
 
 
 @pytest.mark.cpu_plugin
@@ -138,7 +163,7 @@ def test_varying_lengths_start_no_storm(scenarios):
 @pytest.mark.cpu_plugin
 def test_a_model_between_ops_that_grow_is_compiled_once(scenarios):
     got, want = scenarios["decoding"]["value"]
-    assert got == want and len(want) == 15
+    assert got == want and len(want) == 400
     assert scenarios["decoding"]["compilations"] == 1
     assert scenarios["decoding"]["launches"] >= 10
 

@@ -148,6 +148,31 @@ void Loop::simplify() {
   });
 }
 
+void Loop::run_flat(std::byte* const* starts, int64_t length, std::byte* room) const {
+  const Routines& simd = routines();
+  const int64_t load_count = std::ssize(loads);
+  std::array<std::byte*, most_values> values;  // each is set before it is read
+  for (int64_t i = 0; i < load_count + std::ssize(lines); ++i) {
+    values[i] = room + i * flat_tile * widest;
+    if (i < load_count && loads[i].kind == Kind::uniform)
+      simd.move_grid({starts[i], 0, 0}, {values[i], 0, 1}, 1, flat_tile, loads[i].bytes);
+  }
+  const bool is_direct = stores.size() == 1 && !lines.empty();
+  for (int64_t done = 0; done < length; done += flat_tile) {
+    const int64_t part = std::min(flat_tile, length - done);
+    for (int64_t i = 0; i < load_count; ++i) {
+      if (loads[i].kind == Kind::dense) values[i] = starts[i] + done * loads[i].bytes;
+    }
+    const auto home = [&](size_t i) { return starts[load_count + i] + done * stores[i].bytes; };
+    if (is_direct) values[stores[0].value] = home(0);
+    int64_t next = load_count;
+    for (const auto& [function, operands] : lines)
+      function(values[next++], values[operands[0]], values[operands[1]], values[operands[2]], part);
+    for (size_t i = 0; i < stores.size() && !is_direct; ++i)
+      simd.move_grid({values[stores[i].value], 0, 1}, {home(i), 0, 1}, 1, part, stores[i].bytes);
+  }
+}
+
 void Loop::run(std::byte* const* places, const Team& team) const {
   const int64_t value_count = std::ssize(loads) + std::ssize(lines);
   const int64_t columns = sizes[0];

@@ -35,6 +35,10 @@ struct Loop {
   /// A store may overwrite a load of the same elements, and no other.
   void run(std::byte* const* places, const Team& team) const;
 
+  static constexpr int64_t flat_tile = 512, flat_room = most_values * flat_tile * 8;
+  /// Part of a loop without strided accesses, given where each load and then each store starts.
+  void run_flat(std::byte* const* starts, int64_t length, std::byte* room) const;
+
   int64_t rank = 0, count = 1;
   Axes sizes{};  // once simplified, the innermost first
   std::vector<Access> loads, stores;

@@ -81,6 +81,11 @@ void multiply_streaming(Matrix a, Matrix b, Rows c, Sizes sizes, bool accumulate
 void multiply_narrow(Matrix a, const uint16_t* b, const Product& product, Rows c, Sizes sizes) {
   const auto [row_stride, column_stride] = std::pair(product.b.strides[2], product.b.strides[3]);
   const bool by_rows = column_stride == 1;
+  if (row_stride == 1 && a.column_stride == 1 && sizes.rows == 1 &&
+      sizes.depth % routines().lanes == 0) {
+    return routines().narrow_dots(a.data, b, product.b_format, column_stride, c.data, sizes.columns,
+                                  sizes.depth);
+  }
   const Split depths = Split::at_most(sizes.depth, by_rows ? 8 : 2048, 8);
   const Split columns = Split::at_most(sizes.columns, by_rows ? 2048 : 4, 4);
   const int64_t stride = odd_stride((by_rows ? columns : depths).longest());

@@ -131,6 +131,9 @@ struct Routines {
   /// A product whose operands are both contiguous along the sum.
   void (*dot_products)(const Matrix& a, const Matrix& b, const Rows& c, int64_t rows,
                        int64_t columns, int64_t depth, bool accumulate);
+  /// One row times columns of 16-bit floats that lie `stride` apart. `depth` is whole vectors.
+  void (*narrow_dots)(const float* a, const uint16_t* b, Format format, int64_t stride, float* c,
+                      int64_t columns, int64_t depth);
   void (*copy)(const Matrix& from, const Rows& to, int64_t rows, int64_t columns);
   void (*widen)(const uint16_t* from, Format format, float* to, int64_t count);
 

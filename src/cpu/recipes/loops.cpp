@@ -101,10 +101,7 @@ void RecipeWriter::add_loop(const std::vector<Goal>& goals) {
     loop.stores.push_back(access_to(goal.to, note(resolved(goal.value)).value));
   }
   loop.simplify();
-  recipe_.steps.emplace_back(
-      [loop = std::move(loop)](Recipe::Places places, const kernels::Team& team) {
-        loop.run(places, team);
-      });
+  recipe_.steps.emplace_back(std::move(loop));
 }
 
 }  // namespace lazuli::cpu

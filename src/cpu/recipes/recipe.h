@@ -4,7 +4,9 @@
 
 #include <memory>
 #include <span>
+#include <variant>
 
+#include "cpu/kernels/loop.h"
 #include "cpu/kernels/work.h"
 #include "hlo/value.h"
 
@@ -13,7 +15,8 @@ namespace lazuli::cpu {
 struct Recipe {
   /// The workspace, then the first element of each operand, then of each new result.
   using Places = std::byte* const*;
-  using Step = std::function<void(Places, const kernels::Team&)>;
+  using Call = std::function<void(Places, const kernels::Team&)>;
+  using Step = std::variant<kernels::Loop, Call>;
 
   /// A constant or a run-time number, and where it lies in the workspace.
   struct Scalar {
@@ -23,21 +26,29 @@ struct Recipe {
     uint64_t bits = 0;  // if it is no number
   };
 
-  void run(Places places, std::span<const Literal> numbers, const kernels::Team& team) const {
+  void set_scalars(std::byte* workspace, std::span<const Literal> numbers) const {
     for (const Scalar& scalar : scalars) {
-      void* const place = places[0] + scalar.offset;
+      void* const place = workspace + scalar.offset;
       if (scalar.number < 0) {
         *static_cast<uint64_t*>(place) = scalar.bits;
       } else {
         numbers[scalar.number].store(scalar.dtype, place);
       }
     }
-    for (const Step& step : steps) step(places, team);
+  }
+
+  void run_steps(Places places, const kernels::Team& team) const {
+    for (const Step& step : steps) {
+      const auto* loop = std::get_if<kernels::Loop>(&step);
+      loop != nullptr ? loop->run(places, team) : std::get<Call>(step)(places, team);
+    }
   }
 
   int64_t workspace_bytes = 0;
   std::vector<Scalar> scalars;
   std::vector<Step> steps;
+  /// Its steps are flat loops over operands and results, but for some on scalars alone.
+  bool is_flat = false;
 };
 
 /// A value, and the strides that it has in memory or is to get there.

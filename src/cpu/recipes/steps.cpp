@@ -97,7 +97,8 @@ void RecipeWriter::add_reduction(const Instruction& reduction, const Array& to) 
   const bool is_product = source.opcode == "stablehlo.multiply";
   const auto stored = [&](Value factor) {
     const bool is_there = !is_computed_in_loops(resolved(factor)) && array_of(factor).is_dense();
-    require(is_there || count <= 16 * small, "terms that lie in memory");
+    // Beside a kernel, one more pass hardly counts.
+    require(is_there || count <= 16 * small || !call_results_.empty(), "terms that lie in memory");
     return dense_array_of(factor);
   };
   const Array a = stored(is_product ? source.operands[0] : x);

@@ -24,6 +24,20 @@ bool is_reduction(const Instruction& source) {
          source.as<Extreme>() != nullptr;
 }
 
+bool is_flat(const Recipe::Step& step) {
+  using Access = kernels::Loop::Access;
+  const auto* loop = std::get_if<kernels::Loop>(&step);
+  if (loop == nullptr || loop->rank > 1) return false;
+  const auto is_scalar = [](const Access& access) { return access.place == 0; };
+  if (std::ranges::any_of(loop->stores, is_scalar)) {
+    return loop->count == 1 && std::ranges::all_of(loop->loads, is_scalar) &&
+           std::ranges::all_of(loop->stores, is_scalar);
+  }
+  const auto is_strided = [](const Access& access) { return access.kind == Access::Kind::strided; };
+  return std::ranges::none_of(loop->loads, is_strided) &&
+         std::ranges::none_of(loop->stores, is_strided);
+}
+
 bool is_faster_in_pytorch(Value a, int64_t rows) {
   return a.dtype() == DType::bf16 && rows > 4 && kernels::has_bf16_products();
 }
@@ -158,7 +172,9 @@ Array RecipeWriter::copy_of(Value x) {
 
 Array RecipeWriter::dense_array_of(Value x) {
   Array array = array_of(x);
-  return array.is_dense() ? array : copy_of(x);
+  if (array.is_dense()) return array;
+  std::optional<Array>& dense = note(resolved(x)).dense;
+  return dense ? *dense : dense.emplace(copy_of(x));
 }
 
 void RecipeWriter::compute(const Goal& goal) {
@@ -216,6 +232,7 @@ Recipe RecipeWriter::write(const std::vector<Laid>& operands, const std::vector<
       add_loop(group);
     }
   }
+  recipe_.is_flat = std::ranges::all_of(recipe_.steps, is_flat);
   return std::move(recipe_);
 }
 

@@ -30,6 +30,7 @@ class RecipeWriter {
 
   struct Note {
     std::optional<Array> array;    // once it lies in memory
+    std::optional<Array> dense;    // a copy, if that is not
     std::optional<Array> home;     // a result's memory, to be used in place of a temporary
     Values replacement;            // of a composite
     int64_t group = -1;            // the first goal that computes it

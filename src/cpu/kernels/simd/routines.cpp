@@ -18,6 +18,7 @@ constinit const Routines ROUTINES{
     .multiply_channels = multiply_channels,
     .correlate_channels = correlate_channels,
     .dot_products = dot_products,
+    .narrow_dots = narrow_dots,
     .copy = copy,
     .widen = widen,
     .largest = largest,
