@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import torch
 import torch_xla
 from benchmarks import measure, models
 from benchmarks.workloads import gpt, tagging
+from torch_xla.debug import metrics
 
 Action = Callable[[], object]
 
@@ -106,10 +108,21 @@ def replay() -> None:
 
 
 def depth() -> None:
-    for layers in (4, 40):
-        step = tagging("xla", models.Gpt(128, 16, 32, 2, layers), 128, 4, 16)
-        slowest = max(seconds(step) for _ in range(5))
-        print(f"Compiling a training step of {layers} layers: {slowest:.1f} s", flush=True)
+    if os.environ.get("XLA_TIER") != "compiled":
+        variables = {**os.environ, "XLA_TIER": "compiled"}
+        subprocess.run(
+            [sys.executable, "-m", "benchmarks.costs", "depth"], env=variables, check=True
+        )
+        return
+    seconds(lambda: torch.ones(1).to("xla").neg_())  # which loads the compiler
+    for layers, width in (4, 32), (40, 48):  # of one width, they would share programs
+        step = tagging("xla", models.Gpt(128, 16, width, 2, layers), 128, 4, 16)
+        torch_xla.sync(wait=True)
+        metrics.clear_all()
+        for _ in range(3):
+            seconds(step)
+        total = (metrics.metric_data("CompileTime") or (0, 0))[1] / 1e9
+        print(f"Compiling the first steps of {layers} layers: {total:.1f} s", flush=True)
 
 
 if __name__ == "__main__":

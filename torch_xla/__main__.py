@@ -33,6 +33,7 @@ def _facts() -> Iterator[tuple[str, object]]:
     for name in sorted(os.environ):
         if name.startswith(_PREFIXES):
             yield "variable", f"{name}={os.environ[name]}"
+    os.environ.setdefault("XLA_TIER", "compiled")  # or the self-test would not meet the compiler
     yield "cache", _describe_cache()
     yield "plugin", plugins._choose()[0]
     yield "platform", " ".join(dict.fromkeys(_XLAC._platform()))
@@ -53,7 +54,7 @@ def _train(device: str) -> list[torch.Tensor]:
     model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.GELU(), torch.nn.Linear(16, 4))
     x, labels = torch.randn(5, 8).to(device), torch.randint(4, (5,)).to(device)
     model.to(device)
-    for _ in range(6):  # the default tier compiles a step once it repeats
+    for _ in range(6):
         model.zero_grad()
         torch.nn.functional.cross_entropy(model(x), labels).backward()
         with torch.no_grad():
@@ -70,7 +71,7 @@ def _self_test() -> str:
     tolerance = 3e-2 if narrows else 1e-4
     torch.testing.assert_close(_train("xla"), _train("cpu"), rtol=tolerance, atol=tolerance)
     runs = (metrics.metric_data("ExecuteTime") or (0,))[0]
-    return f"passed: 6 training steps agree with the CPU, and {runs} of them ran compiled"
+    return f"passed: 6 training steps agree with the CPU, in {runs} compiled programs"
 
 
 def main() -> int:

@@ -157,6 +157,7 @@ Tensors Replay::operator()(const Tensors& arguments) {
     }
   }
 
+  static Counter& nodes = Counter::named("ReplayedNode");
   trace::Unrolling unrolling(may_fold(slots, shifts) ? folded_ : *captured_.function, slots,
                              numbers, shifts);
   while (unrolling.advance()) {
@@ -164,6 +165,7 @@ Tensors Replay::operator()(const Tensors& arguments) {
     runtime.raise_unreported(lock);
     if (const trace::Cell* failed = unrolling.failed_input()) runtime.raise(lock, *failed);
     runtime.append(lock, unrolling.make_node());
+    nodes.add();
   }
 
   Tensors results;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr double recording_an_op = 5, following_a_recipe = 1.2, calling_a_kernel = 3;
 constexpr double unfolding_an_op = 1;
-constexpr double launching = 20, passing_a_buffer = 0.5;
+constexpr double launching = 15, passing_a_buffer = 0.5;
 constexpr double bytes_in_a_microsecond = 16e3, multiply_adds_in_a_microsecond = 40e3;
 constexpr double compiling_a_program = 40e3, compiling_an_op = 2.5e3;
 constexpr int64_t most_ops_in_a_program = 8192;
@@ -90,7 +90,7 @@ Estimate estimate(const trace::Graph& graph, const std::vector<Region>& regions,
       graph.inputs.size() + graph.outputs.size() + (regions.empty() ? 0 : graph.nodes.size());
   total.gain -= passing_a_buffer * static_cast<double>(buffers);
   const double recording = recording_an_op * static_cast<double>(graph.nodes.size());
-  if (overlaps && regions.empty()) total.gain += std::min(recording, total.step) / 2;
+  if (overlaps && regions.empty()) total.gain += std::min(recording, total.step);
   total.step += recording;
   return total;
 }

@@ -260,6 +260,6 @@ def test_the_report_for_bugs(tmp_path):
     source = "import runpy; runpy.run_module('torch_xla', run_name='__main__')"
     report = run_script(source, tmp_path).stdout
     assert torch_xla.__version__ in report and "xla:0 (CPU:0)" in report
-    assert "passed" in report and "4 of them ran compiled" in report
+    assert "passed" in report and "with the CPU, in 6 compiled programs" in report
     broken = run_script(source, tmp_path, succeeds=False, PJRT_DEVICE="ABACUS")
     assert "FAILED" in broken.stdout and "PJRT_DEVICE is ABACUS" in broken.stderr

@@ -104,7 +104,7 @@ def test_a_second_process_compiles_nothing_and_gives_the_same_bits(tmp_path):
         import torch_xla.debug.metrics as met
         torch.manual_seed(0)
         x = torch.rand(4, 4).to('xla')
-        for _ in range(6):
+        while (met.counter_value('ExecuteComputation') or 0) < 3:
             for _ in range(8):
                 x = torch.dropout(x @ x, 0.2, True).softmax(0) + torch.linalg.svdvals(x)[0] / 9
             torch_xla.sync()

@@ -212,3 +212,15 @@ def test_importing_loads_no_dynamo_and_the_cpu_keeps_inductor(tmp_path):
         assert len(graphs) == 1 and not torch_xla._XLAC._started()
     """
     run_script(source, tmp_path)
+
+
+def test_a_replay_records_one_node():
+    def chain(x):
+        return ((x.sin() + 1).exp() * x,)
+
+    x = torch.rand(3)
+    moved = x.to("xla")
+    run = replayed(chain, moved)
+    met.clear_all()
+    torch.testing.assert_close(on_host(run(moved))[0], chain(x)[0])
+    assert count("ReplayedNode") == 1

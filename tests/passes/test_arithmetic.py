@@ -103,10 +103,10 @@ def test_a_step_gives_no_nan_once_the_default_tier_compiles_it(tmp_path):
         import json, torch, torch_xla, torch_xla.debug.metrics as met
         scores, nans = torch.rand(1024, 512).to("xla").requires_grad_(), []
         mask = torch.arange(1024).ne(0).unsqueeze(1).to("xla")
-        for _ in range(6):
+        while (met.counter_value("ExecuteComputation") or 0) < 3:
             weights = scores * mask
             weights = weights / (weights.sum(-1, keepdim=True) + 1e-20)
             nans.append(int(torch.autograd.grad(weights.square().sum(), scores)[0].isnan().sum()))
-        print(json.dumps([nans, met.metric_data("ExecuteTime")[0] > 0]))
+        print(json.dumps([sum(nans), len(nans) > 3]))
     """
-    assert script_result(source, tmp_path) == [[0] * 6, True]
+    assert script_result(source, tmp_path) == [0, True]

@@ -1,4 +1,4 @@
-"""The first tier: recipes give the CPU's results, are really followed, and let threads run at once."""
+"""The first tier: recipes are followed and give the CPU's results, in several threads too."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor

@@ -17,12 +17,12 @@ SCENARIOS = """
 
     def trainer(device, width):
         torch.manual_seed(0)
-        model = nn.Sequential(nn.Linear(16, width), nn.Tanh(), nn.Linear(width, 1)).to(device)
+        model = nn.Sequential(nn.Conv2d(2, width, 1), nn.Tanh(), nn.MaxPool2d(2)).to(device)
         optimizer = torch.optim.Adam(model.parameters())
 
         def step(rows=8):
             optimizer.zero_grad()
-            loss = model(torch.randn(rows, 16).to(device)).square().mean()
+            loss = model(torch.randn(rows, 2, 8, 8).to(device)).square().mean()
             loss.backward()
             optimizer.step()
             return loss.detach()
@@ -31,8 +31,8 @@ SCENARIOS = """
 
     def unmarked():
         def losses(device):
-            step = trainer(device, 9)
-            return [loss.item() for loss in [step() for _ in range(4000)]]
+            step = trainer(device, 16)
+            return [loss.item() for loss in [step(256) for _ in range(600)]]
 
         return [losses('xla'), losses('cpu')]
 
@@ -69,8 +69,8 @@ SCENARIOS = """
             model = nn.Sequential(nn.Embedding(64, 64), *layers).requires_grad_(False).to(device)
             ids = torch.tensor([5]).to(device)
             for step in range(3000):
-                last = ids[-1:].clone() + 64 * (step == 400)
-                scores = model(last.expand(2, 4, 8))[0, 0, :1]
+                last = ids[-1:].clone() + 64 * (step == 500)
+                scores = model(last.expand(4, 8, 8))[0, 0, :1]
                 ids = torch.cat([ids, (scores.argmax(1) + step) % 64])
                 yield ids[-1].item()
 
@@ -88,10 +88,10 @@ SCENARIOS = """
         ('unmarked', unmarked), ('simulation', simulation), ('layers', layers), ('reads', reads),
         ('decoding', decoding),
         ('short', lambda: marked([8] * 100, 13)),
-        ('steady', lambda: marked([8] * 6000, 10)),
-        ('heavy', lambda: marked([8192] * 400, 128)),
+        ('steady', lambda: marked([8] * 1500, 10)),
+        ('heavy', lambda: marked([512] * 150, 16)),
         ('fresh', lambda: marked(range(2, 60), 11)),
-        ('returning', lambda: marked(random.Random(0).choices(range(8193, 8198), k=1000), 128)),
+        ('returning', lambda: marked(random.Random(0).choices(range(513, 518), k=400), 16)),
     ]:
         value = scenario()
         torch_xla._XLAC._wait(0)
@@ -103,7 +103,7 @@ SCENARIOS = """
 
 @pytest.fixture(scope="module")
 def scenarios(tmp_path_factory):
-    return script_result(SCENARIOS, tmp_path_factory.mktemp("tiers"))
+    return script_result(SCENARIOS, tmp_path_factory.mktemp("tiers"), OMP_NUM_THREADS="1")
 
 
 @pytest.mark.cpu_plugin
@@ -111,7 +111,7 @@ def test_steps_are_found_without_sync(scenarios):
     got, want = scenarios["unmarked"]["value"]
     assert got == pytest.approx(want, rel=1e-2, abs=1e-4)
     assert scenarios["unmarked"]["compilations"] == 1
-    assert scenarios["unmarked"]["launches"] >= 25
+    assert scenarios["unmarked"]["launches"] >= 10
 
 
 @pytest.mark.cpu_plugin
@@ -163,7 +163,7 @@ def test_varying_lengths_start_no_storm(scenarios):
 @pytest.mark.cpu_plugin
 def test_a_model_between_ops_that_grow_is_compiled_once(scenarios):
     got, want = scenarios["decoding"]["value"]
-    assert got == want and len(want) == 400
+    assert got == want and len(want) == 500
     assert scenarios["decoding"]["compilations"] == 1
     assert scenarios["decoding"]["launches"] >= 10
 

@@ -1,7 +1,7 @@
 """Groups of replicas, and the four exchanges from which all collectives are made.
 
-Each exchange is an op whose CPU kernel calls Gloo (src/device/own_ops/collectives.cpp), so on the device it
-is recorded and run like any other.
+Each exchange is an op whose CPU kernel calls Gloo (src/device/own_ops/collectives.cpp), so on the
+device it is recorded and run like any other.
 """
 
 import atexit
