@@ -1,7 +1,7 @@
 """A conversation through a plain generate(), in the checkpoint's own type."""
 
 from collections.abc import Sequence
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 from transformers import AutoTokenizer, LlamaForCausalLM
 
@@ -22,12 +22,13 @@ def job(device: str) -> Sequence[SupportsFloat]:
     )
     scores = []
     for question in QUESTIONS:
-        prompt = tokenizer.apply_chat_template(
+        prompt: Any = tokenizer.apply_chat_template(
             [{"role": "user", "content": question}],
             add_generation_prompt=True,
             return_tensors="pt",
             return_dict=True,
-        ).to(device)
+        )
+        prompt = prompt.to(device)
         reply = model.generate(
             **prompt,
             do_sample=False,

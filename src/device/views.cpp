@@ -11,9 +11,9 @@
 #include <ATen/ops/view_native.h>
 #include <torch/library.h>
 
+#include "device/autograd/strided_gradients.h"
 #include "device/factories.h"
 #include "device/storage.h"
-#include "device/autograd/strided_gradients.h"
 #include "run/runtime.h"
 #include "trace/kernel.h"
 

@@ -81,7 +81,8 @@ void add_recipe(trace::Signature& signature, const hlo::Values& operands,
 // Sizes that are nearly equal come out the same, so that a block serves the next batch too.
 c10::Storage recycled_storage(int64_t bytes) {
   constexpr int64_t large = 128 << 10;
-  if (bytes < large) return trace::allocate_host(bytes);
+  constexpr int64_t too_large_to_keep = 64 << 20;
+  if (bytes < large || bytes > too_large_to_keep) return trace::allocate_host(bytes);
   const auto unit = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
   void* const block = pjrt::take_block(kernels::round_up(bytes, unit));
   if (block == nullptr) return trace::allocate_host(bytes);  // which words the error

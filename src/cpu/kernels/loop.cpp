@@ -202,7 +202,8 @@ void Loop::run(std::byte* const* places, const Team& team) const {
     int64_t column = own.start % tiles_in_row * width;
     for (int64_t i = 0; i < own.size; ++i) {
       worker.run({row, std::min(tile_rows, rows - row), column, std::min(width, columns - column)});
-      if ((column += width) < columns) continue;
+      column += width;
+      if (column < columns) continue;
       column = 0;
       row += tile_rows;
     }

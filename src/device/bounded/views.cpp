@@ -4,8 +4,8 @@
 #include <ATen/TensorUtils.h>
 #include <ATen/WrapDimUtils.h>
 
-#include "device/bounded/rules.h"
 #include "device/autograd/strided_gradients.h"
+#include "device/bounded/rules.h"
 
 namespace lazuli::device::bounded {
 namespace {

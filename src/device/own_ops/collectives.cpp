@@ -1,5 +1,5 @@
-// The exchanges between replicas (torch_xla/_distributed/group.py). They have no lowering, so a compiled step
-// calls these kernels from inside its one program, and the interpreter runs them too.
+// The exchanges between replicas (torch_xla/_distributed/group.py). They have no lowering, so a
+// compiled step calls these kernels from inside its one program, and the interpreter runs them too.
 //
 // Each takes a `turn`, which it resets. That write chains the exchanges in the order of their
 // calls, whatever XLA's scheduler would prefer. A turn of 0 means that the data is not real: it is

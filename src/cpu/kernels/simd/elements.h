@@ -45,12 +45,17 @@ ElementFunction each_vector(Function) {
 using Truth = uint8_t;
 
 template <class T>
+bool is_nan(T x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
+}
+
+template <class T>
 ElementFunction of_ordered(Operation operation) {
   switch (operation) {
     case Operation::maximum:
-      return each<T>([](T a, T b) { return (a > b) | (a != a) ? a : b; });
+      return each<T>([](T a, T b) { return (a > b) | is_nan(a) ? a : b; });
     case Operation::minimum:
-      return each<T>([](T a, T b) { return (a < b) | (a != a) ? a : b; });
+      return each<T>([](T a, T b) { return (a < b) | is_nan(a) ? a : b; });
     case Operation::equal:
       return each<T>([](T a, T b) -> Truth { return a == b; });
     case Operation::unequal:
