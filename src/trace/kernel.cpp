@@ -63,7 +63,16 @@ c10::Storage allocate_host(int64_t bytes) {
   // Weights are streamed through at each step, which is a tenth faster from huge pages.
   constexpr int64_t huge_page = 2 << 20;
   c10::Allocator* const allocator = c10::GetCPUAllocator();
-  void* block = nullptr;
+  // An aligned allocation misses malloc's cache for the thread, and takes longer than a tiny op.
+  constexpr int64_t tiny = 960;
+  constexpr uintptr_t line = 64;
+  void* block = bytes > 0 && bytes <= tiny ? std::malloc(bytes + line) : nullptr;
+  if (block != nullptr) {
+    void* const data =
+        static_cast<char*>(block) + (line - reinterpret_cast<uintptr_t>(block) % line);
+    return {c10::Storage::use_byte_size_t(), static_cast<size_t>(bytes),
+            c10::DataPtr(data, block, std::free, c10::kCPU), allocator, true};
+  }
   if (bytes < huge_page || posix_memalign(&block, huge_page, bytes) != 0)
     return {c10::Storage::use_byte_size_t(), bytes, allocator, true};
   madvise(block, bytes, MADV_HUGEPAGE);

@@ -35,6 +35,10 @@ inline void copy(const Matrix& from, const Rows& to, int64_t rows, int64_t colum
       }
       store(target + i * stride + columns - lanes, load(row + columns - lanes));
     }
+  } else if (column_stride == 1) {
+    const Part part{static_cast<int>(columns)};
+    for (int64_t i = 0; i < rows; ++i)
+      part.store(target + i * stride, part.load(source + i * row_stride));
   } else if (row_stride == 1 && rows >= 4 && columns >= 8) {
     // The last blocks overlap the ones before.
     for (int64_t next_column = 0; next_column < columns; next_column += 8) {
