@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import torch_xla
+import torch_xla.core.xla_model
 from tests.support import compilations, executions, script_result
 from torch_xla.experimental import eager_mode_context
 
@@ -183,6 +184,14 @@ def test_full_graph_refuses_a_read_and_loses_nothing():
         y = x + 1
         y.sum().item()
     assert y.tolist() == [2, 2, 2]
+
+
+def test_closures_after_a_full_graph_may_compute_and_read():
+    seen = []
+    with torch_xla.compile(full_graph=True):
+        y = torch.ones(3).to("xla") + 1
+        torch_xla.core.xla_model.add_step_closure(lambda: seen.append(y.sum().item()))
+    assert seen == [6]
 
 
 def test_max_different_graphs():

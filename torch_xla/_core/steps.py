@@ -64,13 +64,17 @@ def _append_metrics(path: str) -> None:
 
 
 @uncompiled
-def _sync(wait: bool = False, identify: bool = False) -> str | None:
+def _sync(wait: bool = False, identify: bool = False, whole: bool = False) -> str | None:
+    """`whole` keeps the graph one program. The closures are no part of it."""
+    was_full = _XLAC._exchange_full_graph(True) if whole else None
     try:
         identity = _XLAC._sync(_XLAC._current_device(), wait, identify)
     except Exception:
         _drop_undone_closures()
         raise
     finally:
+        if was_full is not None:
+            _XLAC._exchange_full_graph(was_full)
         updates.after_sync()
     if _XLAC._narrowing_is_outdated():
         warnings.warn(
@@ -124,12 +128,12 @@ class _Block(contextlib.ContextDecorator):
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         was_eager, was_full, _state.options = _state.blocks.pop()
         _XLAC._exchange_eager(was_eager)
+        _XLAC._exchange_full_graph(was_full)
         try:
             if error_type is not None or not self._is_a_step():
                 return
-            graph = _sync(identify=self._most_graphs is not None)
+            graph = _sync(identify=self._most_graphs is not None, whole=self._full_graph)
         finally:
-            _XLAC._exchange_full_graph(was_full)
             _XLAC._set_thread_flags(_state.options)
         if graph is None or self._most_graphs is None or graph in self._graphs:
             return
