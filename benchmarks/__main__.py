@@ -1,15 +1,18 @@
-"""Times whole jobs, and then the steady steps of each workload under each runner, in turns."""
+"""Times whole jobs, requests, decoding and steady steps, under each runner in turn."""
 
 import argparse
 import math
 import os
 import statistics
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from matplotlib import pyplot
 from tqdm import tqdm
 
+from benchmarks.decoding import print_decoding
+from benchmarks.inference import MODELS, print_inference
 from benchmarks.measure import Figures, Measurement
 from benchmarks.whole import JOBS, print_jobs
 from benchmarks.workloads import WORKLOADS
@@ -63,7 +66,7 @@ def draw_chart(results: Results, peers: list[str], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-k", default="", help="only those whose name contains this")
-    parser.add_argument("--only", choices=("jobs", "steps"))
+    parser.add_argument("--only", choices=("jobs", "inference", "decoding", "steps"))
     parser.add_argument("--rounds", type=int, default=2, help="the best round of each counts")
     parser.add_argument("--no-inductor", action="store_true")
     parser.add_argument("--upstream", metavar="PYTHON", help="an interpreter that has PyTorch/XLA")
@@ -75,15 +78,22 @@ def main() -> None:
     if options.upstream:
         runners["PyTorch/XLA"] = os.path.abspath(options.upstream), "xla"
 
-    wanted = options.k.lower()
-    jobs = [name for name in JOBS if wanted in name and options.only != "steps"]
-    results: Results = {
-        name: {} for name in WORKLOADS if wanted in name.lower() and options.only != "jobs"
-    }
-    if not jobs and not results:
-        sys.exit(f"Nothing matches. There are: {', '.join([*JOBS, *WORKLOADS])}.")
+    def chosen(part: str, names: Iterable[str]) -> list[str]:
+        is_wanted = options.only in (None, part)
+        return [name for name in names if is_wanted and options.k.lower() in name.lower()]
+
+    jobs, models = chosen("jobs", JOBS), chosen("inference", MODELS)
+    decodes = chosen("decoding", ["decoding"])
+    results: Results = {name: {} for name in chosen("steps", WORKLOADS)}
+    if not (jobs or models or decodes or results):
+        names = "; ".join([*JOBS, *MODELS, "decoding", *WORKLOADS])
+        sys.exit(f"Nothing matches. There are: {names}.")
     if jobs:
         print_jobs(jobs, options.rounds)
+    if models:
+        print_inference(models, options.rounds)
+    if decodes:
+        print_decoding(options.rounds)
     if not results:
         return
     turns = [(work, name) for work in results for _ in range(options.rounds) for name in runners]

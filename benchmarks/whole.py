@@ -3,20 +3,17 @@
 import importlib
 import json
 import math
-import os
 import pkgutil
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 from typing import TypedDict
 
 import torch
 
 from benchmarks import jobs
 from benchmarks.measure import peak_mb
+from benchmarks.processes import in_new_process
 
 JOBS = [module.name for module in pkgutil.iter_modules(jobs.__path__)]
 
@@ -44,21 +41,8 @@ def measure(name: str, device: str) -> Run:
     )
 
 
-def in_new_process(name: str, device: str) -> Run:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "benchmarks").symlink_to(Path(__file__).resolve().parent)
-        own = {"XLA_PERSISTENT_CACHE_PATH": folder} if device == "xla" else {"USE_TORCH_XLA": "0"}
-        done = subprocess.run(
-            [sys.executable, "-m", "benchmarks.whole", name, device],
-            cwd=folder,
-            env={**os.environ, **own},
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-    if done.returncode != 0:
-        sys.exit(f"{name} failed on {device}:\n{done.stderr}")
-    run: Run = json.loads(done.stdout.splitlines()[-1])
+def run_job(name: str, device: str) -> Run:
+    run: Run = in_new_process("benchmarks.whole", name, device, uses_device=device == "xla")
     return run
 
 
@@ -66,7 +50,7 @@ def print_jobs(names: list[str], rounds: int) -> None:
     print("| Job | CPU, s | Lazuli, s | Peak memory over the CPU's |\n| --- | --- | --- | --- |")
     gains = []
     for name in names:
-        turns = [[in_new_process(name, each) for each in ("cpu", "xla")] for _ in range(rounds)]
+        turns = [[run_job(name, each) for each in ("cpu", "xla")] for _ in range(rounds)]
         cpu, ours = (min(runs, key=lambda run: run["seconds"]) for runs in zip(*turns, strict=True))
         pairs = zip(ours["result"], cpu["result"], strict=True)
         if not all(math.isclose(got, want, rel_tol=cpu["tolerance"]) for got, want in pairs):

@@ -1,5 +1,4 @@
 #include "cpu/calls.h"
-#include "cpu/kernels/flipped.h"
 #include "cpu/kernels/library.h"
 #include "cpu/placement.h"
 #include "hlo/contraction.h"
@@ -8,6 +7,7 @@ namespace lazuli::cpu {
 namespace {
 
 kernels::Format format_of(DType dtype) {
+  if (dtype == DType::s8) return kernels::Format::s8;
   if (!is_16_bit_float(dtype)) return kernels::Format::f32;
   return dtype == DType::bf16 ? kernels::Format::bf16 : kernels::Format::f16;
 }
@@ -48,15 +48,29 @@ bool is_fused(kernels::Sizes sizes) {
          sizes.rows * sizes.columns * sizes.depth < 256;
 }
 
+/// The int8s that `x` was converted from, in its arrangement, if there are such.
+Value bytes_behind(Value x) {
+  const Instruction& source = x.instruction();
+  if (source.opcode == "stablehlo.convert")
+    return source.operands[0].dtype() == DType::s8 ? source.operands[0] : Value();
+  const bool is_transpose = source.opcode == "stablehlo.transpose";
+  if (!is_transpose && source.opcode != "stablehlo.reshape") return {};
+  const Value bytes = bytes_behind(source.operands[0]);
+  if (!bytes.defined()) return {};
+  return is_transpose ? transpose(bytes, source.ints("permutation")) : reshape(bytes, x.shape());
+}
+
 Values of_floats(Value a, Value b, const DotAxes& axes, const Type& type) {
   const kernels::Sizes sizes = sizes_of(a, b, axes);
   if (sizes.columns == 1 && sizes.rows > 1) {  // a row is the same in memory, and fills the vectors
     return of_floats(b, a, {axes.b_contracting, axes.a_contracting, axes.b_batch, axes.a_batch},
                      type);
   }
-  PlacedProduct placed = place_product(a, b, axes, DType::f32, b.dtype());
-  if (b.dtype() != DType::f32 && !has_few_rows(sizes) && !is_best_flipped(placed.plan))
-    placed = place_product(a, b, axes, DType::f32, DType::f32);
+  const Value bytes = bytes_behind(b);
+  const PlacedProduct placed =
+      bytes.defined() ? place_product(a, bytes, axes, DType::f32, DType::s8)
+                      : place_product(a, b, axes, DType::f32,
+                                      b.dtype());
   return {cast(call_kernel("product", placed.plan, placed.storages, {type.shape})[0], type.dtype)};
 }
 

@@ -17,6 +17,7 @@
 #include "run/runtime.h"
 #include "trace/infer.h"
 #include "trace/recording.h"
+#include "device/own_ops/byte_weights.h"
 
 namespace lazuli::device {
 
@@ -161,6 +162,7 @@ Returns record(const trace::Op& op, std::span<c10::IValue> arguments, Call& call
   node->numbers = std::move(call.numbers);
   node->location = location;
   Returns returns = returns_of(*node, arguments, call.device);
+  read_weights_as_bytes(*node, runtime, lock);
   runtime.append(lock, std::move(node), call.slots);
   return returns;
 }

@@ -67,9 +67,8 @@ void adopt_type(const at::Tensor& tensor) {
                                static_cast<int64_t>(tensor.storage().nbytes() / tensor.itemsize()));
   const auto lock = runtime.lock();
   trace::Cell& cell = *slot.cell;
-  const bool is_plain_bytes =
-      cell.state == trace::Cell::State::blank || (cell.host && !cell.buffer);
-  if (cell.layout->dtype == c10::kByte && is_plain_bytes && slot.cell.use_count() == 1)
+  if (cell.layout->dtype != c10::kByte || slot.cell.use_count() > 1) return;
+  if (cell.state == trace::Cell::State::blank || (cell.host && !cell.buffer))
     cell.layout = std::move(layout);
 }
 

@@ -72,8 +72,11 @@ Tensor addr(const Tensor& self, Value column, Value row, Value beta, Value alpha
 
 Value int_mm(Value a, Value b) {
   require((a.dtype() == DType::s8 || a.dtype() == DType::u8) && b.dtype() == DType::s8, "bytes");
+  as_last_resort("the processor's int8 products, which only PyTorch's kernel uses");
   return matrix_matrix(cast(a, DType::s32), cast(b, DType::s32));
 }
+
+Value mm_by_bytes(Value a, Value bytes) { return plain<matrix_matrix>(a, cast(bytes, a.dtype())); }
 
 Value cross(Value a, Value b, int64_t dim) {
   const int64_t axis = wrap_axis(dim, a.rank());
@@ -152,6 +155,7 @@ const Register registered{
     {"_addmm_activation", addmm_activation},
     {"addr", addr},
     {"_int_mm", int_mm},
+    {"lazuli::mm_by_bytes", mm_by_bytes},
     {"linalg_cross", cross},
     {"_trilinear", trilinear},
 };

@@ -127,6 +127,11 @@ void Capture::add(std::unique_ptr<trace::Node> node) {
   nodes_.push_back(std::move(node));
 }
 
+bool Capture::is_latest(const Cell& cell) const {
+  const auto found = storage_of_.find(&cell);
+  return found != storage_of_.end() && storages_[found->second].cell.get() == &cell;
+}
+
 const Capture::Known* Capture::find(const at::Tensor& tensor) const {
   const Runtime::Lock lock = Runtime::of(captured_.device).lock();
   const auto found = storage_of_.find(cell_of(tensor.storage()).get());

@@ -58,6 +58,8 @@ class Capture {
 
   /// What the code did that it may not, or nothing.
   const std::string& refusal() const { return refusal_; }
+  /// Whether it is what one of the storages holds by now.
+  bool is_latest(const trace::Cell& cell) const;
   /// Whether the tensor shows an argument or something made inside, rather than a closure.
   bool owns(const at::Tensor& tensor) const;
   bool has_written(const at::Tensor& tensor) const;

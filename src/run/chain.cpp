@@ -5,6 +5,7 @@
 #include "cpu/recipes/recipe.h"
 #include "run/recipes.h"
 #include "trace/kernel.h"
+#include "run/crew.h"
 
 namespace lazuli::run {
 namespace {
@@ -81,7 +82,7 @@ void Chain::add(const trace::Node& node, c10::ArrayRef<c10::Storage> storages,
   const trace::Signature& signature = *node.signature;
   const cpu::Recipe& recipe = *signature.recipe;
   if (calls_.size() >= most_calls || new_bytes_ >= most_new_bytes) run();
-  if (!room_) room_ = recycled_storage(all_threads().size * room_for_a_thread);
+  if (!room_) room_ = recycled_storage(Crew::team().size * room_for_a_thread);
   const c10::Storage workspace = trace::allocate_host(recipe.workspace_bytes);
   const Places places =
       places_for(node, static_cast<std::byte*>(workspace.mutable_data()), storages, results);
@@ -139,7 +140,7 @@ void Chain::run_links() {
     int64_t& taken = passing[leader_of(use.link)];
     if (use.is_new && use.storage.use_count() == 1 && taken < most_passing) use.room = taken++;
   }
-  const kernels::Team team = all_threads();
+  const kernels::Team team = Crew::team();
   for (const std::vector<const Link*>& group : groups) {
     if (!group.empty()) run_group(group, team);
   }

@@ -8,6 +8,7 @@
 #include "cpu/recipes/recipe.h"
 #include "trace/function.h"
 #include "trace/op.h"
+#include "run/head_start.h"
 
 namespace lazuli::run {
 namespace {
@@ -91,6 +92,11 @@ Estimate estimate(const trace::Graph& graph, const std::vector<Region>& regions,
   total.gain -= passing_a_buffer * static_cast<double>(buffers);
   const double recording = recording_an_op * static_cast<double>(graph.nodes.size());
   if (overlaps && regions.empty()) total.gain += std::min(recording, total.step);
+  int64_t bytes_moved = 0;
+  for (const trace::Node* node : graph.nodes) bytes_moved += node->signature->bytes_moved;
+  // With a head start the first tier overlaps too, though on one core fewer.
+  if (HeadStart::could_pay(std::ssize(graph.nodes), bytes_moved))
+    total.gain -= std::min(recording, total.step) / 2;
   total.step += recording;
   return total;
 }

@@ -9,6 +9,7 @@
 #include "run/interpreter.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
+#include "run/openmp.h"
 
 namespace lazuli::run {
 
@@ -43,14 +44,14 @@ bool is_light(const Signature& signature) {
 
 bool lies_on_host(const Cell& cell) {
   return cell.state == Cell::State::ready && !cell.is_running &&
-         (cell.host || Executor::current().interprets());
+         (Executor::current().interprets() || cell.host);
 }
 
 /// For a cell that a Rehearsal has taken, once that has run.
 c10::Storage contents_of(Cell& cell) {
+  if (cell.foreseen) return cell.foreseen;
   if (lies_on_host(cell) || cell.state == Cell::State::blank) return on_host(cell);
-  if (!cell.foreseen) cell.foreseen = on_host(cell);
-  return cell.foreseen;
+  return cell.foreseen = on_host(cell);
 }
 
 CellPtr stand_in(Cell& cell) {
@@ -64,9 +65,12 @@ CellPtr stand_in(Cell& cell) {
 /// Runs some pending nodes on the host, and leaves the results in their cells' `foreseen`.
 class Rehearsal {
  public:
+  explicit Rehearsal(Backlog& backlog) : backlog_(backlog) {}
+
   /// These return false if it cannot be done, or would cost too much.
   bool take(const Cell& cell) {
-    if (cell.foreseen || lies_on_host(cell)) return true;
+    if (cell.foreseen) return true;
+    if (lies_on_host(cell)) return backlog_.provides(cell);
     if (cell.state == Cell::State::pending) return take(*cell.producer);
     bytes_ += cell.layout->bytes;
     return cell.state != Cell::State::failed && !cell.is_running && bytes_ <= most_bytes;
@@ -106,13 +110,14 @@ class Rehearsal {
   }
 
  private:
+  Backlog& backlog_;
   c10::SmallVector<const Node*, 8> nodes_;  // each after those that it needs
   size_t node_count_ = 0;
   int64_t bytes_ = 0;
 };
 
-bool come_to_know(const Cell& cell) {
-  Rehearsal rehearsal;
+bool come_to_know(const Cell& cell, Backlog& backlog) {
+  Rehearsal rehearsal(backlog);
   if (!rehearsal.take(cell)) return false;
   rehearsal.run();
   return true;
@@ -153,7 +158,7 @@ Extremes extremes_of(Cell& cell, c10::ScalarType dtype) {
 
 enum class Verdict : uint8_t { met, unknown, broken };
 
-Verdict judge(const Node& node, const Signature::Demand& demand) {
+Verdict judge(const Node& node, const Signature::Demand& demand, Backlog& backlog) {
   const lower::Allowed& allowed = demand.allowed;
   const Signature::Operand& operand = node.signature->operands[demand.operand];
   Cell& cell = *node.inputs[operand.input];
@@ -164,7 +169,7 @@ Verdict judge(const Node& node, const Signature::Demand& demand) {
            (!allowed.but_not || *allowed.but_not < known.low || known.high < *allowed.but_not);
   };
   if (extremes_pass()) return Verdict::met;
-  if (!come_to_know(cell)) return Verdict::unknown;
+  if (!come_to_know(cell, backlog)) return Verdict::unknown;
   // Indices that are used again and again, like the edges of a graph, are then read only once.
   const int64_t bytes = hlo::product(operand.view.sizes) * byte_size(operand.view.dtype);
   if (known.dtype != operand.dtype && 4 * bytes >= cell.layout->bytes) {
@@ -192,12 +197,12 @@ c10::Storage untouched_zeros(int64_t bytes) {
 }
 
 /// What the CPU kernel says to the operands that have demands on them, with zeros for the others.
-std::exception_ptr complaint_about(const Node& node) {
+std::exception_ptr complaint_about(const Node& node, Backlog& backlog) {
   const Signature& signature = *node.signature;
   std::vector<c10::Storage> storages(node.inputs.size());
   for (const Signature::Demand& demand : signature.demands) {
     const int32_t input = signature.operands[demand.operand].input;
-    if (come_to_know(*node.inputs[input]))
+    if (come_to_know(*node.inputs[input], backlog))
       storages[input] = trace::copy_on_host(contents_of(*node.inputs[input]));
   }
   for (size_t i = 0; i < storages.size(); ++i) {
@@ -212,21 +217,21 @@ std::exception_ptr complaint_about(const Node& node) {
   return nullptr;
 }
 
-std::exception_ptr try_foreseeing(Node& node) {
+std::exception_ptr try_foreseeing(Node& node, Backlog& backlog) {
   bool are_met = node.signature->risk == Signature::Risk::demands_met;
   for (const Signature::Demand& demand : node.signature->demands) {
-    const Verdict verdict = judge(node, demand);
-    if (verdict == Verdict::broken) return complaint_about(node);
+    const Verdict verdict = judge(node, demand, backlog);
+    if (verdict == Verdict::broken) return complaint_about(node, backlog);
     are_met &= verdict == Verdict::met;
   }
   node.in_doubt = !are_met;
-  Rehearsal rehearsal;
+  Rehearsal rehearsal(backlog);
   if (are_met || !rehearsal.take(node)) return nullptr;
   for (const CellPtr& input : node.inputs) {
-    if (come_to_know(*input) && input->has_value()) contents_of(*input);
+    if (come_to_know(*input, backlog) && input->has_value()) contents_of(*input);
   }
   try {
-    Rehearsal last;  // of the node alone, so that an error is its own
+    Rehearsal last(backlog);  // of the node alone, so that an error is its own
     last.take(node);
     last.run();
   } catch (const std::exception&) {
@@ -238,9 +243,9 @@ std::exception_ptr try_foreseeing(Node& node) {
 
 }  // namespace
 
-std::exception_ptr foresee(Node& node) {
+std::exception_ptr foresee(Node& node, Backlog& backlog) {
   try {
-    return try_foreseeing(node);
+    return try_foreseeing(node, backlog);
   } catch (const std::exception&) {  // of an earlier op, or a value that the host cannot have
     return nullptr;
   }

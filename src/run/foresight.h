@@ -3,13 +3,13 @@
 // graph stays as it is, checks included.
 #pragma once
 
-#include "trace/node.h"
+#include "run/backlog.h"
 
 namespace lazuli::run {
 
 /// Returns the CPU kernel's exception if the node is certain to fail. Clears `in_doubt` if it is
-/// certain not to. Never waits for a program. Needs the device's lock.
-std::exception_ptr foresee(trace::Node& node);
+/// certain not to. It may wait for the backlog, but never for a program. Needs the device's lock.
+std::exception_ptr foresee(trace::Node& node, Backlog& backlog);
 
 /// For a cell that is about to lose its memory on the host: keeps a copy if it may hold indices.
 void keep_for_foresight(trace::Cell& cell);

@@ -1,7 +1,5 @@
 #include "run/interpreter.h"
 
-#include <ATen/Parallel.h>
-#include <dlfcn.h>
 
 #include "run/chain.h"
 #include "run/executor.h"
@@ -43,23 +41,7 @@ c10::Storage with_room(c10::Storage contents, int64_t bytes) {
   return storage;
 }
 
-/// For this thread alone, which `at::set_num_threads` is not.
-void set_openmp_threads(int count) {
-  static auto* const set =
-      reinterpret_cast<void (*)(int)>(dlsym(RTLD_DEFAULT, "omp_set_num_threads"));
-  if (set != nullptr) set(count);
-}
-
 }  // namespace
-
-bool OneThread::suffices_for(const trace::Nodes& nodes) {
-  constexpr int64_t few_bytes = 2 << 20;
-  return std::ranges::all_of(
-      nodes, [](const auto& node) { return node->signature->bytes_moved < few_bytes; });
-}
-
-OneThread::OneThread() : usual_count_(at::get_num_threads()) { set_openmp_threads(1); }
-OneThread::~OneThread() { set_openmp_threads(usual_count_); }
 
 // A recipe checks nothing, so an op that may yet fail goes to the kernel that would say so.
 Interpretation::Interpretation(trace::Node& node, Kernels kernels)
@@ -94,7 +76,7 @@ void Interpretation::compute() {
 
 void Interpretation::leave_to(Chain& chain) { chain.add(node_, storages_, results_); }
 
-void Interpretation::commit() {
+void Interpretation::store() {
   for (size_t i = 0; i < results_.size(); ++i) {
     if (node_.results[i]) node_.results[i]->host = std::move(results_[i]);
   }
@@ -108,6 +90,10 @@ void Interpretation::commit() {
       cell.one_memory = true;
     }
   }
+}
+
+void Interpretation::commit() {
+  store();
   for (const trace::CellPtr& result : node_.results) {
     if (result) result->state = Cell::State::ready;
   }

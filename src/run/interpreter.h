@@ -18,7 +18,9 @@ class Interpretation {
   void compute();
   /// In place of that, for a node that the chain takes.
   void leave_to(Chain& chain);
-  /// Makes the results ready.
+  /// Gives the results their memory.
+  void store();
+  /// That, and makes them ready.
   void commit();
 
  private:
@@ -30,21 +32,5 @@ class Interpretation {
 
 void interpret(trace::Node& node,
                Interpretation::Kernels kernels = Interpretation::Kernels::fastest);
-
-/// Keeps PyTorch's kernels on the calling thread. OpenMP's other threads spin for milliseconds
-/// after their work, on the cores that a program is about to need.
-class OneThread {
- public:
-  /// Whether the nodes would gain little from more.
-  static bool suffices_for(const trace::Nodes& nodes);
-
-  OneThread();
-  ~OneThread();
-  OneThread(const OneThread&) = delete;
-  OneThread& operator=(const OneThread&) = delete;
-
- private:
-  int usual_count_;
-};
 
 }  // namespace lazuli::run

@@ -44,9 +44,9 @@ size_t Planner::first_part(const trace::Graph& graph) {
 
 // The compilation starts once as much as it costs has been forgone, and the program takes over when
 // the compiler should be done. So a job that ends at any point has lost little.
-Stage Planner::advance(const trace::Graph& graph, Cause cause, History& history) {
+Stage Planner::advance(const trace::Graph& graph, Cause cause, int64_t missed, History& history) {
   constexpr int64_t earliest = 3;
-  if (history.sightings == earliest - 1) {
+  if (history.sightings == earliest - 1 && !std::exchange(history.has_estimate, true)) {
     const Estimate costs = estimate(graph, history.regions, cause != Cause::read);
     if (has_loop(graph)) {
       history.prepare_at = history.launch_at = earliest;
@@ -55,6 +55,8 @@ Stage Planner::advance(const trace::Graph& graph, Cause cause, History& history)
       history.launch_at = history.prepare_at + runs_to_cover(costs.compilation, costs.step);
     }
   }
+  if (history.has_estimate && history.sightings < history.prepare_at)
+    history.sightings += std::min(missed, history.prepare_at - history.sightings);
   if (history.sightings == history.prepare_at) {
     // Each other shape of the same ops doubles the wait, so lengths that vary start no storm.
     int64_t& rivals = shapes_compiled_[graph.outline()];
@@ -89,9 +91,9 @@ Hash Planner::note_offsets(const trace::Graph& graph, Hash key, History& history
   return key;
 }
 
-Schedule Planner::schedule(const trace::Graph& graph, Cause cause, bool may_divide) {
+Schedule Planner::schedule(const trace::Graph& graph, Cause cause, bool may_divide, int64_t missed) {
   const Tier tier = chosen_tier();
-  if (tier == Tier::interpreted || tier == Tier::direct) return {};
+  if (tier == Tier::interpreted || tier == Tier::direct) return {.interpreted_runs = never};
   if (tier == Tier::automatic && is_trifle(graph)) return {};
   Hash identity = graph.identity();
   if (Backend::get().is_partitioned()) identity.add(compile::placement_hash(graph));
@@ -103,8 +105,11 @@ Schedule Planner::schedule(const trace::Graph& graph, Cause cause, bool may_divi
   if (may_divide && history.sightings == (tier == Tier::compiled ? 0 : 1))
     history.regions = find_regions(graph);
   ++history.sightings;
-  const Stage stage = tier == Tier::compiled ? Stage::launch : advance(graph, cause, history);
-  if (stage == Stage::interpret) return {};
+  const Stage stage = tier == Tier::compiled ? Stage::launch : advance(graph, cause, missed, history);
+  if (stage == Stage::interpret) {
+    if (!history.has_estimate) return {};
+    return {.interpreted_runs = std::max<int64_t>(history.prepare_at - history.sightings - 1, 0)};
+  }
   return {stage, history.regions, {stage == Stage::launch, key, history.moving}};
 }
 

@@ -24,6 +24,8 @@ struct Schedule {
   Stage stage = Stage::interpret;
   std::vector<Region> regions;  // if it is more than one program
   Plan plan;                    // otherwise
+  /// How many more times it is sure to be interpreted, once that is known.
+  std::optional<int64_t> interpreted_runs;
 };
 
 /// Chooses between the tiers, from the graphs seen so far and nothing else, so that a program gives
@@ -32,8 +34,8 @@ class Planner {
  public:
   /// How many of the graph's nodes to plan and run before the rest.
   size_t first_part(const trace::Graph& graph);
-  /// Counts as one more sighting of the graph.
-  Schedule schedule(const trace::Graph& graph, Cause cause, bool may_divide);
+  /// Counts as one more sighting of the graph, beside those that the planner has `missed`.
+  Schedule schedule(const trace::Graph& graph, Cause cause, bool may_divide, int64_t missed);
   /// The program for one of a schedule's regions.
   Plan plan(const trace::Graph& region, Stage stage);
 
@@ -42,6 +44,7 @@ class Planner {
 
   struct History {
     int64_t sightings = 0;
+    bool has_estimate = false;
     int64_t prepare_at = never, launch_at = never;  // in sightings
     int64_t rivals = 0;  // other shapes of the same ops that it knows to have been compiled
     std::vector<Region> regions;
@@ -51,7 +54,7 @@ class Planner {
 
   static constexpr size_t remembered = 4096;
 
-  Stage advance(const trace::Graph& graph, Cause cause, History& history);
+  Stage advance(const trace::Graph& graph, Cause cause, int64_t missed, History& history);
   static Hash note_offsets(const trace::Graph& graph, Hash key, History& history);
 
   FringeFinder fringes_;

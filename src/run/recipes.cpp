@@ -1,13 +1,9 @@
 #include "run/recipes.h"
 
-#include <ATen/Parallel.h>
 #include <c10/core/CPUAllocator.h>
-#include <torch/csrc/stable/c/shim.h>
 
-#include <atomic>
 #include <bit>
 
-#include "compile/compiler.h"
 #include "cpu/recipes/recipe.h"
 #include "hlo/builder.h"
 #include "hlo/elementwise.h"
@@ -15,28 +11,10 @@
 #include "pjrt/recycling.h"
 #include "run/executor.h"
 #include "trace/kernel.h"
+#include "run/crew.h"
 
 namespace lazuli::run {
 namespace {
-
-/// On PyTorch's threads, so that ours and its kernels do not fight for the cores. The work is split
-/// alike however many threads take part, so the bits do not depend on what else is running.
-void on_threads(void (*task)(void*), void* data) {
-  static std::atomic<int> callers = 0;
-  const int busy = ++callers + (compile::is_compiling_ahead() ? 1 : 0);
-  const int threads = at::get_num_threads();
-  if (2 * busy > threads) {
-    task(data);
-  } else {
-    std::pair work(task, data);
-    const auto take_part = [](int64_t, int64_t, void* shared) {
-      const auto [function, argument] = *static_cast<decltype(work)*>(shared);
-      function(argument);
-    };
-    torch_parallel_for(0, threads / busy, 1, take_part, &work);
-  }
-  --callers;
-}
 
 std::byte* start_of(const c10::Storage& storage) {
   return static_cast<std::byte*>(storage.mutable_data());
@@ -90,8 +68,6 @@ c10::Storage recycled_storage(int64_t bytes) {
           c10::DataPtr(block, block, pjrt::give_block, c10::kCPU), c10::GetCPUAllocator(), true};
 }
 
-kernels::Team all_threads() { return {.size = at::get_num_threads(), .fork = on_threads}; }
-
 Places places_for(const trace::Node& node, std::byte* workspace,
                   c10::ArrayRef<c10::Storage> storages,
                   c10::SmallVectorImpl<c10::Storage>& results) {
@@ -121,7 +97,7 @@ void follow_recipe(const trace::Node& node, c10::ArrayRef<c10::Storage> storages
       places_for(node, workspace ? start_of(workspace) : nearby.data(), storages, results);
   recipe.set_scalars(places[0], {node.numbers.data(), node.numbers.size()});
   recipe.run_steps(places.data(),
-                   node.signature->bytes_moved < little ? kernels::Team() : all_threads());
+                   node.signature->bytes_moved < little ? kernels::Team() : Crew::team());
 }
 
 }  // namespace lazuli::run

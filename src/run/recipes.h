@@ -13,8 +13,6 @@ void add_recipe(trace::Signature& signature, const hlo::Values& operands,
 
 /// Memory that may have been another tensor's, and so need not be faulted in.
 c10::Storage recycled_storage(int64_t bytes);
-/// As many as PyTorch would use.
-kernels::Team all_threads();
 
 using Places = c10::SmallVector<std::byte*, 8>;
 /// Those of the node's recipe. It appends the memory of each new result to `results`.

@@ -1,6 +1,7 @@
 #include "run/runtime.h"
 
 #include <ranges>
+#include <c10/util/ScopeExit.h>
 
 #include "compile/embedder.h"
 #include "compile/preferences.h"
@@ -13,6 +14,7 @@
 #include "trace/recording.h"
 #include "trace/risk.h"
 #include "trace/shards.h"
+#include "run/openmp.h"
 
 namespace lazuli::run {
 
@@ -85,7 +87,7 @@ void Runtime::append(Lock& lock, std::unique_ptr<trace::Node> node,
                      c10::ArrayRef<trace::Slot*> slots) {
   if (Capture* capture = Capture::current()) return capture->add(std::move(node));
   if (node->in_doubt) {
-    const std::exception_ptr error = foresee(*node);
+    const std::exception_ptr error = foresee(*node, backlog_);
     if (error && (node->signature->writes.empty() || !slots.empty())) {
       trace::withdraw(*node, slots, error);
       std::rethrow_exception(error);
@@ -95,7 +97,12 @@ void Runtime::append(Lock& lock, std::unique_ptr<trace::Node> node,
   if (first_recorder_ == trace::ThreadId::none) first_recorder_ = node->thread;
   is_shared_ |= node->thread != first_recorder_;
   steps_.recorded(*node);
+  head_start_.recorded(*node);
   tape_.append(std::move(node));
+  // The program soon lets go of the latest results, which may then be dropped or overwritten.
+  constexpr size_t held_back = 4, nodes_in_a_turn = 12;
+  if (head_start_.is_on() && tape_.nodes().size() >= held_back + nodes_in_a_turn)
+    hand_over(held_back);
   if (thread_mode().eager || Backend::get().settings.eager) {
     cut(lock, {Cause::eager_mode});
     await_doubts(lock);
@@ -125,7 +132,11 @@ void Runtime::recover(Lock& lock, trace::Nodes nodes, const std::exception_ptr& 
 }
 
 void Runtime::settle(Lock& lock) {
-  while (in_flight_ && !is_ready(in_flight_->ended())) {
+  while (backlog_.is_open() || (in_flight_ && !is_ready(in_flight_->ended()))) {
+    if (backlog_.is_open()) {
+      catch_up(lock);
+      continue;
+    }
     const auto ended = in_flight_->ended();
     const Unlocked unlocked(lock);
     compile::wait_for(ended);
@@ -195,7 +206,7 @@ bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan
     } else if (is_ready(compilation)) {
       watcher_->running(graph, plan, occasion);
       in_flight_.emplace(tape_, graph, compilation.get(), device_);
-      graphs_since_launch_ = 0;
+      keep_openmp_from_spinning();
       launches.add();
       hits.add(was_awaited ? 0 : 1);
       return true;
@@ -242,6 +253,14 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
     for (settle(lock); !away_.empty(); settle(lock)) await_return(lock);
     verification = watcher_->verification(tape_.select(roots, wanted), device_);
   }
+  if (head_start_.is_on() && head_start_.was_taken()) hand_over(0);
+  const int64_t missed = head_start_.missed();
+  const auto end_stretch = c10::make_scope_exit([&] { head_start_.was_cut(); });
+  if (head_start_.was_taken()) {
+    static Counter& graphs = Counter::named("InterpretedGraph");
+    graphs.add();
+    settle(lock);
+  }
   Awaited awaited;
   while (!tape_.nodes().empty()) {
     settle(lock);
@@ -257,7 +276,10 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
       graph = std::move(*part);
     const size_t count = thread_mode().full_graph ? graph.nodes.size() : planner_.first_part(graph);
     if (count < graph.nodes.size()) graph = tape_.front(std::move(graph), count);
-    const Schedule schedule = planner_.schedule(graph, occasion.cause, !thread_mode().full_graph);
+    const Schedule schedule = 
+        planner_.schedule(graph, occasion.cause, !thread_mode().full_graph, missed);
+    if (schedule.stage != Stage::interpret) head_start_.compiled();
+    if (schedule.interpreted_runs) head_start_.planned(*schedule.interpreted_runs);
     const bool is_done = schedule.regions.empty() ? try_running(lock, graph, schedule.stage,
                                                                 schedule.plan, occasion, awaited)
                                                   : try_regions(lock, graph, schedule, occasion);
@@ -278,6 +300,7 @@ std::optional<Hash> Runtime::sync(bool identify) {
   Lock lock = this->lock();
   std::optional<Hash> identity;
   if (identify) {
+    is_inspected_ = true;
     settle(lock);
     const trace::Graph graph = tape_.select({trace::this_thread()}, {});
     if (!graph.nodes.empty()) identity = graph.identity();
@@ -302,6 +325,7 @@ bool Runtime::has_doubts() {
   const Lock lock = this->lock();
   const trace::ThreadId thread = trace::this_thread();
   return (in_flight_ && in_flight_->doubter() == thread) || failures_.has_one_for(thread) ||
+         backlog_.has_doubts() ||
          std::ranges::any_of(tape_.nodes(), [&](const std::unique_ptr<trace::Node>& node) {
            return node->in_doubt && node->thread == thread;
          });
@@ -334,6 +358,7 @@ void Runtime::wait() {
 trace::CellPtr Runtime::compute(Lock& lock, trace::Slot& slot, const Occasion& occasion) {
   Capture::forbid("reads a tensor's value");
   trace::CellPtr cell = slot.cell;
+  if (cell->state == Cell::State::pending && head_start_.was_taken()) cut(lock, occasion);
   settle(lock);
   while (cell->state == Cell::State::pending) {
     if (!away_.empty() && is_away(cell->producer->thread)) {
@@ -363,7 +388,7 @@ HostContents Runtime::read(trace::Slot& slot, const Occasion& occasion) {
 bool Runtime::may_need_value(const trace::Slot& slot) {
   const Lock lock = this->lock();
   return slot.cell->has_value() &&
-         (in_flight_ || !tape_.nodes().empty() || !away_.empty() || !failures_.empty());
+         (in_flight_ || backlog_.is_open() || !tape_.nodes().empty() || !away_.empty() || !failures_.empty());
 }
 
 void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage contents) {
@@ -408,6 +433,12 @@ void Runtime::inspect(const std::vector<trace::Slot*>& slots,
   Capture::forbid("looks at the pending graph");
   Lock lock = this->lock();
   while (!away_.empty()) await_return(lock);
+  is_inspected_ = true;
+  if (head_start_.was_taken()) {
+    TORCH_WARN("The start of this graph has already run, as it has come several times and was not "
+               "compiled. From the next one on, graphs stay whole until they are cut.");
+    settle(lock);
+  }
   tape_.put_back(trace::unfold(tape_.take_all()));
   std::vector<Cell*> cells;
   for (const trace::Slot* slot : slots) {

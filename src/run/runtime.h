@@ -9,6 +9,8 @@
 #include "run/launch.h"
 #include "run/steps.h"
 #include "run/watcher.h"
+#include "run/backlog.h"
+#include "run/head_start.h"
 
 namespace lazuli::run {
 
@@ -30,6 +32,9 @@ struct HostContents {
 ///
 /// At most one program is in flight. The next step is recorded meanwhile, but launched only once
 /// that program is known to have succeeded, so that a failure can always be undone.
+///
+/// A stretch that is going to be interpreted may instead be given a head start: its nodes go to
+/// the backlog as they are recorded.
 ///
 /// Threads interpret their own nodes side by side, as each releases the lock for a long kernel.
 ///
@@ -99,9 +104,13 @@ class Runtime {
   void prepare(const trace::Graph& graph, const Plan& plan, const Occasion& occasion);
   trace::Roots roots_of(Cause cause) const;
   void await_doubts(Lock& lock);
+  /// Gives the backlog all but the last few nodes, as far as it takes them.
+  void hand_over(size_t held_back);
+  /// Waits for the backlog, and undoes what follows from a failure in it.
+  void catch_up(Lock& lock);
   void interpret_all(Lock& lock, trace::Nodes nodes);
   /// Stops early if it is time to look for signals, and says so if it has left a loop for one.
-  std::optional<LoopLeft> interpret_some(Lock& lock, trace::Nodes& nodes, bool on_one_thread);
+  std::optional<LoopLeft> interpret_some(Lock& lock, trace::Nodes& nodes);
   /// Whether that thread has taken nodes off the tape, and has released the lock to run one.
   bool is_away(trace::ThreadId thread) const;
   bool needs_thread_that_is_away(const trace::Graph& graph) const;
@@ -126,8 +135,9 @@ class Runtime {
   Planner planner_;
   std::unique_ptr<Watcher> watcher_ = Watcher::make();
   std::optional<Launch> in_flight_;
-  static constexpr int64_t few_graphs = 4;
-  int64_t graphs_since_launch_ = few_graphs;
+  HeadStart head_start_;
+  Backlog backlog_{ledger_};  // never open while a program is in flight
+  bool is_inspected_ = false;
   /// A program that asks for more may be refused. None has asked for more and succeeded.
   int64_t safe_bytes_ = 64 << 20;
   Failures failures_;

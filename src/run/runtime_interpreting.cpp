@@ -54,13 +54,10 @@ void Runtime::await_return(Lock& lock) {
   embedder().check_interrupt();
 }
 
-std::optional<LoopLeft> Runtime::interpret_some(Lock& lock, trace::Nodes& nodes,
-                                                bool on_one_thread) {
+std::optional<LoopLeft> Runtime::interpret_some(Lock& lock, trace::Nodes& nodes) {
   constexpr int64_t ops_between_looks = 64;  // at the clock, unless they are long
   const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(100);
   const trace::PlainDispatch plain;
-  std::optional<OneThread> one_thread;
-  if (on_one_thread) one_thread.emplace();
   const trace::ThreadId self = trace::this_thread();
   const bool may_leave = is_shared_ && std::ranges::all_of(nodes, [&](const auto& node) {
                            return node->thread == self;
@@ -72,6 +69,10 @@ std::optional<LoopLeft> Runtime::interpret_some(Lock& lock, trace::Nodes& nodes,
   Chain chain;
   int64_t count = 0;
   for (std::unique_ptr<trace::Node>& node : nodes) {
+    if (trace::is_dead(*node)) {
+      node.reset();
+      continue;
+    }
     // Other threads must not see the results of a chain before it has run.
     const bool is_chained = !may_leave && Chain::takes(*node);
     if (!is_chained) chain.run();
@@ -128,15 +129,44 @@ trace::Nodes Runtime::heed_signals(Lock& lock, trace::Nodes nodes,
   }
 }
 
+void Runtime::hand_over(size_t held_back) {
+  const auto is_refused = [](const std::unique_ptr<trace::Node>& node) {
+    return !Backlog::takes(*node->signature) || node->thread != trace::this_thread();
+  };
+  const trace::Nodes& nodes = tape_.nodes();
+  const bool needs_whole_graph =
+      thread_mode().full_graph || is_inspected_ || watcher_->wants_frames() || watcher_->verifies();
+  if (needs_whole_graph || in_flight_ || !away_.empty()) return head_start_.stop();
+  const auto wanted = nodes.end() - static_cast<ptrdiff_t>(held_back);
+  const auto end = std::find_if(nodes.begin(), wanted, is_refused);
+  if (end != wanted) head_start_.stop();
+  if (end == nodes.begin()) return;
+  head_start_.take();
+  backlog_.add(tape_.take_first(end - nodes.begin()));
+}
+
+void Runtime::catch_up(Lock& lock) {
+  for (uint64_t turn = 0; !backlog_.has_reached(turn = backlog_.last_turn());) {
+    const Unlocked unlocked(lock);
+    backlog_.approach(turn);
+    if (!backlog_.has_reached(turn)) embedder().check_interrupt();
+  }
+  std::optional<Backlog::Failure> failure = backlog_.conclude();
+  if (!failure) return;
+  head_start_.stop();
+  trace::Unwinding unwinding(*failure->nodes.front(), failure->error);
+  tape_.put_back(std::move(failure->nodes));
+  unwind(unwinding);
+}
+
 void Runtime::interpret_all(Lock& lock, trace::Nodes nodes) {
   static Counter& graphs = Counter::named("InterpretedGraph");
   static Metric& time = Metric::named("InterpretTime");
   graphs.add();
   nodes = trace::unfold(std::move(nodes));
   const Clock::time_point start = Clock::now();
-  const bool on_one_thread = graphs_since_launch_++ < few_graphs && OneThread::suffices_for(nodes);
   while (!nodes.empty()) {
-    const std::optional<LoopLeft> left = interpret_some(lock, nodes, on_one_thread);
+    const std::optional<LoopLeft> left = interpret_some(lock, nodes);
     std::erase(nodes, nullptr);
     if (!nodes.empty()) nodes = heed_signals(lock, std::move(nodes), left);
   }

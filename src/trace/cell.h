@@ -7,6 +7,7 @@
 #include "base/ledger.h"
 #include "pjrt/client.h"
 #include "trace/layout.h"
+#include "base/pooled.h"
 
 namespace lazuli::trace {
 
@@ -21,7 +22,7 @@ struct Extremes {
 
 /// One value of one storage. A write gives the storage a new cell. Apart from its reference count,
 /// a cell is guarded by its device's lock.
-struct Cell : c10::intrusive_ptr_target {
+struct Cell : c10::intrusive_ptr_target, Pooled {
   enum class State : uint8_t {
     blank,    // never written; reads as zeros
     pending,  // the result of a node that has not run
@@ -47,6 +48,7 @@ struct Cell : c10::intrusive_ptr_target {
   bool one_memory = false;  // `host` and `buffer` are the same memory
   bool shared = false;      // another cell has this memory too, so nobody may overwrite it
   bool is_running = false;  // the program that fills it has yet to be found to have succeeded
+  uint64_t turn = 0;        // in which a backlog fills it, if one does
   c10::Storage host;
   pjrt::BufferPtr buffer;
   std::shared_ptr<const Shards> shards;  // in place of `buffer`, under SPMD

@@ -15,7 +15,7 @@ enum class ThreadId : uint64_t { none };
 ThreadId this_thread();
 
 /// One recorded call.
-struct Node {
+struct Node : Pooled {
   SignaturePtr signature;
   c10::SmallVector<CellPtr, 3> inputs;
   /// The new tensors (null where undefined), then the storages' values after the writes.

@@ -10,13 +10,6 @@
 namespace lazuli::trace {
 namespace {
 
-/// A node that may fail is never dead: the CPU would have raised, read or not.
-bool is_dead(const Node& node) {
-  return !node.signature->may_fail && std::ranges::all_of(node.results, [](const CellPtr& cell) {
-    return cell.use_count() <= 1;
-  });
-}
-
 void number_values(Graph& graph, uint64_t walk) {
   const auto meet = [&](Cell& cell) {
     cell.walk = walk;
@@ -47,6 +40,12 @@ void find_outputs(Graph& graph) {
 }
 
 }  // namespace
+
+bool is_dead(const Node& node) {
+  return !node.signature->may_fail && std::ranges::all_of(node.results, [](const CellPtr& cell) {
+    return cell.use_count() <= 1;
+  });
+}
 
 uint64_t tick() {
   static std::atomic<uint64_t> clock = 1;
@@ -181,6 +180,13 @@ Nodes Tape::take(const Graph& graph) {
     }
   }
   std::erase(nodes_, nullptr);
+  return taken;
+}
+
+Nodes Tape::take_first(size_t count) {
+  const auto end = nodes_.begin() + static_cast<ptrdiff_t>(count);
+  Nodes taken(std::make_move_iterator(nodes_.begin()), std::make_move_iterator(end));
+  nodes_.erase(nodes_.begin(), end);
   return taken;
 }
 

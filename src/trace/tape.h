@@ -24,6 +24,10 @@ struct Graph {
   Hash outline() const;
 };
 
+/// Whether nobody can see its results. A node that may fail is never dead: the CPU would have
+/// raised, read or not.
+bool is_dead(const Node& node);
+
 /// The nodes that a cut is for. By default, all.
 struct Roots {
   ThreadId thread = ThreadId::none;  // only this one's
@@ -56,6 +60,7 @@ class Tape {
   Nodes take(const Graph& graph);
   /// Returns nodes that were taken and did not run. Null entries are skipped.
   void put_back(Nodes nodes);
+  Nodes take_first(size_t count);
   Nodes take_all() { return std::exchange(nodes_, {}); }
 
  private:

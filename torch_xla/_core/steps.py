@@ -117,7 +117,7 @@ class _Block(contextlib.ContextDecorator):
 
     def __enter__(self) -> None:
         if self._is_a_step():
-            _sync()
+            _sync(identify=self._most_graphs is not None)  # which keeps later graphs whole
         options = _state.options | dict(self._options or {})
         _XLAC._set_thread_flags(options)
         was_full = _XLAC._exchange_full_graph(self._full_graph)

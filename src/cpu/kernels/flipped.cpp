@@ -23,7 +23,7 @@ void multiply_flipped(const Product& product, const float* a, const void* b, flo
   const Panels panels = pack_panels(matrix_at(a, product.a, 0, 0).transposed(), sizes.depth,
                                     sizes.rows, packed.data());
   const bool is_narrow = product.b_format != Format::f32;
-  const int64_t bytes = is_narrow ? 2 : 4;
+  const int64_t bytes = bytes_of(product.b_format);
   const auto column_at = [&](int64_t j) {
     return static_cast<const char*>(b) + bytes * product.b.at({0, 0, 0, j});
   };
@@ -47,7 +47,7 @@ void multiply_flipped(const Product& product, const float* a, const void* b, flo
         const char* column = column_at(j.start + first + i);
         float* widened = wide.data() + i * wide_stride;
         if (is_narrow)
-          simd.widen(reinterpret_cast<const uint16_t*>(column), product.b_format, widened,
+          simd.widen(column, product.b_format, widened,
                      sizes.depth);
         strip.a[i] = is_narrow ? widened : reinterpret_cast<const float*>(column);
         strip.c[i] = tile.data() + (first + i) * height;

@@ -77,8 +77,8 @@ void multiply_streaming(Matrix a, Matrix b, Rows c, Sizes sizes, bool accumulate
   }
 }
 
-/// Widens `b` a cached block at a time, so that memory is read at 16 bits an element.
-void multiply_narrow(Matrix a, const uint16_t* b, const Product& product, Rows c, Sizes sizes) {
+/// Widens `b` a cached block at a time, so that memory is read at its own size.
+void multiply_narrow(Matrix a, const char* b, const Product& product, Rows c, Sizes sizes) {
   const auto [row_stride, column_stride] = std::pair(product.b.strides[2], product.b.strides[3]);
   const bool by_rows = column_stride == 1;
   if (row_stride == 1 && a.column_stride == 1 && sizes.rows == 1 &&
@@ -86,18 +86,22 @@ void multiply_narrow(Matrix a, const uint16_t* b, const Product& product, Rows c
     return routines().narrow_dots(a.data, b, product.b_format, column_stride, c.data, sizes.columns,
                                   sizes.depth);
   }
-  const Split depths = Split::at_most(sizes.depth, by_rows ? 8 : 2048, 8);
-  const Split columns = Split::at_most(sizes.columns, by_rows ? 2048 : 4, 4);
+  // A block for few rows stays in the first-level cache, and one that gets packed in the second.
+  Sizes most{.columns = 128, .depth = deepest_block};
+  if (has_few_rows(sizes)) most = {.columns = by_rows ? 2048 : 4, .depth = by_rows ? 8 : 2048};
+  const Split depths = Split::at_most(sizes.depth, most.depth, 8);
+  const Split columns = Split::at_most(sizes.columns, most.columns, std::min<int64_t>(most.columns, 64));
   const int64_t stride = odd_stride((by_rows ? columns : depths).longest());
-  const Scratch wide(8 * stride);
+  const Scratch wide((by_rows ? depths : columns).longest() * stride);
+  const int64_t bytes = bytes_of(product.b_format);
   const Matrix block = by_rows ? Matrix{wide.data(), stride, 1} : Matrix{wide.data(), 1, stride};
   for (int64_t block_of_columns = 0; block_of_columns < columns.count(); ++block_of_columns) {
     const Range j = columns[block_of_columns];
     for (int64_t part = 0; part < depths.count(); ++part) {
       const Range k = depths[part];
-      const uint16_t* corner = b + k.start * row_stride + j.start * column_stride;
+      const char* corner = b + bytes * (k.start * row_stride + j.start * column_stride);
       for (int64_t line = 0; line < (by_rows ? k : j).size; ++line) {
-        routines().widen(corner + line * (by_rows ? row_stride : column_stride), product.b_format,
+        routines().widen(corner + bytes * line * (by_rows ? row_stride : column_stride), product.b_format,
                          wide.data() + line * stride, (by_rows ? j : k).size);
       }
       multiply(a.from(0, k.start), block, c.from(0, j.start), {sizes.rows, j.size, k.size},
@@ -225,7 +229,7 @@ void multiply(const Product& product, const float* a, const void* b, float* c, c
                {static_cast<const float*>(b) + right, product.b.strides[2], product.b.strides[3]},
                tile, {i.size, j.size, k.size});
     } else {
-      multiply_narrow(left, static_cast<const uint16_t*>(b) + right, product, tile,
+      multiply_narrow(left, static_cast<const char*>(b) + right * bytes_of(product.b_format), product, tile,
                       {i.size, j.size, k.size});
     }
   });

@@ -37,7 +37,7 @@ struct Product {
   int64_t outer = 1, inner = 1;
   Sizes sizes;
   Strided<4> a, b;
-  Format b_format = Format::f32;  // 16 bits only with few rows or if flipped, and if contiguous
+  Format b_format = Format::f32;  // a narrow one only if contiguous along one axis
 };
 
 void multiply(const Product& product, const float* a, const void* b, float* c, const Team& team);

@@ -118,7 +118,11 @@ struct Step {
 /// all results are finite.
 using Transform = bool (*)(const float* const* from, float* const* to, int64_t count);
 
-enum class Format : int64_t { f32, bf16, f16 };
+enum class Format : int64_t { f32, bf16, f16, s8 };
+
+constexpr int64_t bytes_of(Format format) {
+  return format == Format::f32 ? 4 : format == Format::s8 ? 1 : 2;
+}
 
 struct Routines {
   int64_t lanes, panel_width;
@@ -131,11 +135,11 @@ struct Routines {
   /// A product whose operands are both contiguous along the sum.
   void (*dot_products)(const Matrix& a, const Matrix& b, const Rows& c, int64_t rows,
                        int64_t columns, int64_t depth, bool accumulate);
-  /// One row times columns of 16-bit floats that lie `stride` apart. `depth` is whole vectors.
-  void (*narrow_dots)(const float* a, const uint16_t* b, Format format, int64_t stride, float* c,
+  /// One row times columns of a narrow format that lie `stride` apart. `depth` is whole vectors.
+  void (*narrow_dots)(const float* a, const void* b, Format format, int64_t stride, float* c,
                       int64_t columns, int64_t depth);
   void (*copy)(const Matrix& from, const Rows& to, int64_t rows, int64_t columns);
-  void (*widen)(const uint16_t* from, Format format, float* to, int64_t count);
+  void (*widen)(const void* from, Format format, float* to, int64_t count);
 
   /// Of `x` times `sign`; NaN if there is one.
   float (*largest)(const float* x, int64_t count, float sign);

@@ -164,6 +164,8 @@ inline ElementFunction of_single_floats(Operation operation) {
       return each_vector([](Vector x) { return x == 0 ? x : tanh(x); });
     case Operation::logistic:
       return each_vector([](Vector x) { return 1 / (1 + exp(-x)); });
+    case Operation::erf:
+      return each_vector([](Vector x) { return erf(x); });
     default:
       return of_floats<float>(operation);
   }

@@ -171,50 +171,5 @@ inline void dot_products(const Matrix& a, const Matrix& b, const Rows& c, int64_
   }
 }
 
-template <Format Bits>
-inline Vector load_narrow(const uint16_t* from) {
-#ifdef __AVX512F__
-  const __m256i bits = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
-  if constexpr (Bits == Format::f16) return _mm512_maskz_cvtph_ps(0xFFFF, bits);
-  return (Vector)((Integers)_mm512_maskz_cvtepu16_epi32(0xFFFF, bits) << 16);
-#else
-  const __m128i bits = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
-  if constexpr (Bits == Format::f16) return _mm256_cvtph_ps(bits);
-  return (Vector)_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16);
-#endif
-}
-
-template <Format Bits, int Streams>
-void narrow_dot_tile(const float* a, const uint16_t* b, int64_t b_step, float* c, int64_t c_step,
-                     int64_t depth) {
-  Vector sums[Streams] = {};
-  for (int64_t k = 0; k < depth; k += lanes) {
-    const Vector row = load(a + k);
-#pragma GCC unroll 8
-    for (int j = 0; j < Streams; ++j) {
-      __builtin_prefetch(b + j * b_step + k + 384);
-      sums[j] += row * load_narrow<Bits>(b + j * b_step + k);
-    }
-  }
-  for (int j = 0; j < Streams; ++j) c[j * c_step] = total(sums[j]);
-}
-
-template <Format Bits>
-void narrow_dots_of(const float* a, const uint16_t* b, int64_t stride, float* c, int64_t columns,
-                    int64_t depth) {
-  constexpr int streams = 6;  // that lie far apart, as in `dot_products`
-  const int64_t apart = columns / streams;
-  for (int64_t j = 0; j < apart; ++j)
-    narrow_dot_tile<Bits, streams>(a, b + j * stride, apart * stride, c + j, apart, depth);
-  for (int64_t j = apart * streams; j < columns; ++j)
-    narrow_dot_tile<Bits, 1>(a, b + j * stride, 0, c + j, 0, depth);
-}
-
-inline void narrow_dots(const float* a, const uint16_t* b, Format format, int64_t stride, float* c,
-                        int64_t columns, int64_t depth) {
-  (format == Format::f16 ? narrow_dots_of<Format::f16>
-                         : narrow_dots_of<Format::bf16>)(a, b, stride, c, columns, depth);
-}
-
 }  // namespace
 }  // namespace lazuli::kernels

@@ -8,6 +8,7 @@
 #include "cpu/kernels/simd/rows.h"
 #include "cpu/kernels/simd/sums.h"
 #include "cpu/kernels/simd/winograd.h"
+#include "cpu/kernels/simd/narrow.h"
 
 namespace lazuli::kernels {
 

@@ -58,21 +58,6 @@ inline void copy(const Matrix& from, const Rows& to, int64_t rows, int64_t colum
   }
 }
 
-inline void widen(const uint16_t* from, Format format, float* to, int64_t count) {
-  int64_t i = 0;
-  for (; i + 8 <= count; i += 8) {
-    __builtin_prefetch(from + i + 1024);
-    const __m128i bits = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i));
-    _mm256_storeu_ps(to + i, format == Format::f16
-                                 ? _mm256_cvtph_ps(bits)
-                                 : (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16));
-  }
-  for (; i < count; ++i) {
-    to[i] = format == Format::f16 ? _cvtsh_ss(from[i])
-                                  : __builtin_bit_cast(float, uint32_t{from[i]} << 16);
-  }
-}
-
 inline float exponentiate(const float* x, float* y, int64_t count, float shift) {
   Vector sum{};
   for_each_vector(count, [&](int64_t i, auto access) {

@@ -127,5 +127,18 @@ inline Vector tanh(Vector x) {
   return square < 0.09F ? series * square * x + x : 1.0F - 2.0F / (exp(x + x) + 1.0F);
 }
 
+/// Within 3 ulp. The quotient is a minimax fit, up to where the function rounds to 1.
+inline Vector erf(Vector x) {
+  constexpr float end = 3.92F;
+  const Vector s = x * x;
+  Vector above = s * 2.30381891e-4F + 3.58116324e-3F;
+  above = ((above * s + 5.14986664e-2F) * s + 0.189719766F) * s + 1.12837911F;
+  Vector below = (s * -1.12210017e-7F + 2.31595441e-5F) * s + 1.0538213e-3F;
+  below = (((below * s + 1.44266859e-2F) * s + 0.112800002F) * s + 0.501467168F) * s + 1.0F;
+  const Vector quotient = x * above / below;
+  const Vector bounded = quotient > 1 ? splat(1) : quotient < -1 ? splat(-1) : quotient;
+  return x >= end ? splat(1) : x <= -end ? splat(-1) : bounded;
+}
+
 }  // namespace
 }  // namespace lazuli::kernels
