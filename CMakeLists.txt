@@ -61,7 +61,7 @@ foreach(name ${INSTRUCTION_SETS})
 endforeach()
 
 # Lowerings run once for each signature and passes once for each program, so they build at -O1.
-sources_in(OP_SOURCES ops passes)
+sources_in(OP_SOURCES ops passes gpu)
 file(GLOB CPU_PASS_SOURCES CONFIGURE_DEPENDS src/cpu/*.cpp)
 add_library(ops OBJECT ${OP_SOURCES} ${CPU_PASS_SOURCES})
 target_compile_options(ops PRIVATE -O1)

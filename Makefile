@@ -15,7 +15,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 
-.PHONY: demo test lint format bench sweep fuzz soak asan tsan tpu gpu-check build wheel clean
+.PHONY: demo test lint format bench sweep fuzz soak asan tsan cuda tpu gpu-check build wheel clean
 
 demo: build
 	$(BIN)/python examples/train_gpt.py
@@ -46,6 +46,9 @@ tsan: SANITIZERS := thread
 asan tsan: build $(VENV)/.test
 	$(MAKE) build BUILD=build/$@ SANITIZE=$(SANITIZERS)
 	$(BIN)/python tools/sanitizers/run.py $@ $(ARGS)
+
+cuda: build $(VENV)/.test
+	$(BIN)/python -m tools.cuda $(ARGS)
 
 tpu: build $(VENV)/.tpu
 	$(BIN)/python tools/compile_for_tpu.py

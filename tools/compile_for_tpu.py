@@ -12,7 +12,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -20,32 +19,10 @@ TOPOLOGIES = {1: ("v6e:1x1", (1, 1, 1)), 4: ("v6e:2x2", (2, 2, 1))}  # by the nu
 
 
 def trace(folder: Path, chips: int) -> None:
-    import torch
-
     import torch_xla
     import torch_xla.debug.metrics as met
-    import torch_xla.distributed.spmd as xs
-    from benchmarks import models, workloads
-    from torch_xla.experimental.spmd_fully_sharded_data_parallel import SpmdFullyShardedDataParallel
-
-    def sharded_gpt(device: str) -> Callable[[], torch.Tensor]:
-        """FSDP along one axis of the mesh and tensor parallelism along the other."""
-        mesh = xs.Mesh(range(4), (2, 2), ("fsdp", "model"))
-        gpt = models.Gpt(2047, 128, 256, 4, 2).to(device)
-        head = list(gpt.parameters())[-1]
-        xs.mark_sharding(head, mesh, ("model", "fsdp"))  # whose shards are uneven
-        model = SpmdFullyShardedDataParallel(gpt, mesh=mesh)
-        optimizer = torch.optim.AdamW(model.parameters())
-        ids = xs.mark_sharding(torch.randint(2047, (8, 128)).to(device), mesh, ("fsdp", None))
-
-        def step() -> torch.Tensor:
-            loss = torch.nn.functional.cross_entropy(model(ids).flatten(0, 1), ids.flatten())
-            loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            return loss.detach()
-
-        return step
+    from benchmarks import workloads
+    from tools.spread_steps import sharded_gpt
 
     builders = {name: workloads.WORKLOADS[name] for name in ("GPT training", "ResNet-18 training")}
     for name, build in (builders if chips == 1 else {"Sharded GPT training": sharded_gpt}).items():
@@ -70,16 +47,11 @@ def compile_traced(folder: Path, chips: int) -> None:
     )
     from torch_xla import _XLAC
 
-    topology, bounds = TOPOLOGIES[chips]
-    files = sorted(folder.glob("*.mlir"))
-    programs = [file.read_text() for file in files]
-    errors = _XLAC._compile_for_topology(library(), topology, bounds, programs)
-    for file, program, error in zip(files, programs, errors, strict=True):
-        outcome = f"FAILED: {error}" if error else "compiled"
-        print(
-            f"{file.stem} ({len(program.splitlines())} lines) for {topology}: {outcome}", flush=True
-        )
-    sys.exit(any(errors))
+    name, bounds = TOPOLOGIES[chips]
+    topology = _XLAC._Topology(library(), name, {"chips_per_host_bounds": list(bounds)}, chips)
+    for file in sorted(folder.glob("*.mlir")):
+        topology.compile(file.read_text(), {}, int(chips > 1))
+        print(f"{file.stem} compiled for {name}", flush=True)
 
 
 def library() -> str:

@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-_LOWEST_FIRST = "base pjrt hlo passes cpu lower ops trace compile run debug device python".split()  # noqa: SIM905
+_LOWEST_FIRST = (
+    ["base", "pjrt", "hlo", "passes", "cpu", "gpu", "lower", "ops", "trace", "compile", "run", "debug", "device", "python"]
+)
 # What is computed is the same on every target, so these may not look at how.
-_BARRED = dict.fromkeys(("hlo", "lower", "ops"), ("pjrt", "passes", "cpu")) | {
+_BARRED = dict.fromkeys(("hlo", "lower", "ops"), ("pjrt", "passes", "cpu", "gpu")) | {
     "passes": ("pjrt",),
-    "trace": ("passes", "cpu", "ops"),
+    "trace": ("passes", "cpu", "gpu", "ops"),
+    "gpu": ("pjrt", "cpu"),
 }
 # Other libraries, each with the lowest folder that may see it.
 _LIBRARIES = {"ATen": "trace", "c10": "trace", "torch": "trace", "pybind11": "python"}

@@ -84,7 +84,7 @@ class StableHLOGraphModule:
         # The caller may hold views of these.
         self._returned = {group["parameter"] for group in program.shared_outputs}
         self._variants: dict[tuple[memory.Group, ...], tuple[Program, _XLAC._StandaloneProgram]] = {
-            (): (program, _XLAC._StandaloneProgram(program.text))
+            (): (program, _XLAC._StandaloneProgram(program.code))
         }
 
     def _inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
@@ -129,7 +129,7 @@ class StableHLOGraphModule:
             with _explaining_refusal():
                 variant = self._tracer.trace(state, shared)
             variant.weights = state  # it differs only in how it lays the inputs out
-            self._variants[shared] = variant, _XLAC._StandaloneProgram(variant.text)
+            self._variants[shared] = variant, _XLAC._StandaloneProgram(variant.code)
         program, runner = self._variants[shared]
         device = torch.device("xla", _XLAC._current_device())
         for name, weight in state.items():
@@ -164,8 +164,9 @@ class StableHLOGraphModule:
         return self._program.text
 
     def get_stablehlo_bytecode(self, method_name: str | None = None) -> bytes:
-        """The text in UTF-8, which MLIR's parser and PJRT take in place of bytecode."""
-        return self.get_stablehlo_text(method_name).encode()
+        """A portable artifact, which has StableHLO's guarantee of compatibility."""
+        _only_forward(method_name)
+        return self._program.artifact()
 
     def save(self, directory_path: _Path, options: StableHLOExportOptions | None = None) -> None:
         _checked(options)

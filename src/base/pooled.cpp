@@ -2,9 +2,9 @@
 
 #include <array>
 #include <atomic>
+#include <cstdint>
 #include <new>
 #include <utility>
-#include <cstdint>
 
 namespace lazuli {
 namespace {

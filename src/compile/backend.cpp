@@ -32,12 +32,12 @@ void add_processor(Hash& hash) {
   hash.add(CPU_COUNT(&usable));  // XLA splits loops by the number of threads
 }
 
-Hash fingerprint_of(const pjrt::Client& client, const std::string& library_path) {
-  Hash hash = hash_of(client.platform() + client.version());
+Hash fingerprint_of(const pjrt::Client& client, const PluginChoice& plugin) {
+  Hash hash = hash_of(client.platform() + client.version() + plugin.libraries);
   for (PJRT_Device* device : client.devices() | std::views::take(1))
     hash.add(pjrt::device_kind(client, device));  // machines that share a cache may differ in it
   struct stat library{};
-  stat(library_path.c_str(), &library);
+  stat(plugin.library_path.c_str(), &library);
   hash.add(library.st_size);
   hash.add(library.st_mtime);
   add_processor(hash);
@@ -77,6 +77,7 @@ Settings::Settings()
       sync_waits(flag_setting("XLA_SYNC_WAIT")),
       eager(flag_setting("XLA_USE_EAGER_DEBUG_MODE")),
       as_accelerator(flag_setting("XLA_CPU_AS_ACCELERATOR")),
+      pads_sizes(flag_setting("XLA_PAD_SIZES", true)),
       explain_level(count_setting("PT_XLA_DEBUG_LEVEL", flag_setting("PT_XLA_DEBUG") ? 2 : 0)),
       explain_file(text_setting("PT_XLA_DEBUG_FILE")),
       explain_frames(count_setting("PT_XLA_DEBUG_MAX_FRAME", 8)),
@@ -92,8 +93,8 @@ Settings::Settings()
                        << 20) {}
 
 Backend::Loaded::Loaded(const PluginChoice& plugin, bool wants_functions)
-    : client(plugin.library_path, plugin.options),
-      fingerprint(fingerprint_of(client, plugin.library_path)),
+    : client(plugin.library_path, plugin.options, plugin.store ? &*plugin.store : nullptr),
+      fingerprint(fingerprint_of(client, plugin)),
       has_functions(wants_functions && client.platform() == "cpu" &&
                     pjrt::install_ffi_functions(client)) {
   if (client.platform() == "cpu") pjrt::recycle_large_blocks(plugin.library_path);
@@ -125,6 +126,13 @@ Backend::Backend(Settings settings, PluginChoice plugin)
             .calls_host = owns_threads,
             .calls_kernels = owns_threads && kernels::available(),
             .flags = plugin_.flags};
+  if (platform == "cuda") {
+    constexpr long ampere = 8;
+    const std::string capability =
+        pjrt::device_attribute(client(), device(0), "compute_capability");
+    target.kind = Target::Kind::cuda;
+    target.calls_cudnn_attention = std::strtol(capability.c_str(), nullptr, 10) >= ampere;
+  }
   target.flags.erase(extra_options);
   pjrt::watch_forks();
 }

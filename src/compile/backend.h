@@ -21,6 +21,7 @@ struct Settings {
   bool sync_waits;
   bool eager;
   bool as_accelerator;  // deny the CPU plugin all that rests on its memory being the host's
+  bool pads_sizes;
   int64_t explain_level;
   std::optional<std::string> explain_file;
   int64_t explain_frames;

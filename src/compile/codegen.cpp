@@ -8,6 +8,7 @@
 #include "compile/host_call.h"
 #include "compile/inlining.h"
 #include "compile/narrowing.h"
+#include "compile/padding.h"
 #include "compile/partitioner.h"
 #include "hlo/padded.h"
 #include "trace/folding.h"
@@ -26,17 +27,26 @@ using trace::Signature;
 namespace {
 
 /// A pack's entry holds the node in its upper half. In its lower half, the node's offsets are
-/// counted after its numbers.
+/// counted after its numbers. Negative entries stand for the counts of a padding.
 constexpr int node_shift = 32;
+
+bool has_collective(const hlo::Region& region) {
+  return std::ranges::any_of(region.body, [](Value x) {
+    return x.instruction().opcode == "stablehlo.all_reduce" ||  // each kind has one
+           std::ranges::any_of(x.instruction().regions, has_collective);
+  });
+}
 
 class Generator {
  public:
-  Generator(const trace::Graph& graph, const std::vector<bool>& moving)
-      : graph_(graph), moving_(moving), values_(graph.value_count) {}
+  Generator(const trace::Graph& graph, const std::vector<bool>& moving,
+            const Padding* padding = nullptr)
+      : graph_(graph), moving_(moving), padding_(padding), values_(graph.value_count) {}
 
   Source run(const Target& target, const AfterPass& after) {
     if (target.partitions > 1) partitioner_.emplace(graph_, target.partitions);
     follow_storages();
+    if (padding_ != nullptr) declare_padding();
     declare_inputs();
     Values results = emit_nodes();
     for (size_t i = 0; i < results.size(); ++i)
@@ -49,7 +59,7 @@ class Generator {
     if (partitioner_) interface_.placement = std::make_shared<Placement>(partitioner_->placement());
     interface_.packs = std::move(module.packs);
     interface_.callers = callers_of_host(graph_);
-    return {std::move(module.text), std::move(interface_), barriers_in(builder_.main())};
+    return {std::move(module.text), std::move(interface_), barriers_in(builder_.main()), spread()};
   }
 
   Values run_inline(const Values& inputs, const Inlining& inlining) {
@@ -68,6 +78,49 @@ class Generator {
   };
 
   Info& info(const Cell& cell) { return values_[cell.value]; }
+
+  pjrt::Spread spread() {
+    if (partitioner_) return pjrt::Spread::partitions;
+    return has_collective(builder_.main()) ? pjrt::Spread::replicas : pjrt::Spread::none;
+  }
+
+  /// Null unless the cell's size varies.
+  trace::LayoutPtr room_of(const Cell& cell) const {
+    if (padding_ == nullptr) return {};
+    const auto found = padding_->rooms.find(&cell);
+    return found == padding_->rooms.end() ? nullptr : found->second;
+  }
+
+  const trace::Layout& layout_of(const Cell& cell) const {
+    const trace::LayoutPtr room = room_of(cell);
+    return room ? *room : *cell.layout;
+  }
+
+  void declare_padding() {
+    for (const hlo::Dim& count : padding_->counts) {
+      const int64_t entry = -1 - std::ssize(counts_);
+      counts_.push_back(counted_by(builder_.number(entry, DType::s64, false),
+                                   graph_.value_count + std::ssize(counts_), count.least(),
+                                   count.bound()));
+    }
+    for (const Cell* input : graph_.inputs) interface_.input_rooms.push_back(room_of(*input));
+    for (const Cell* output : graph_.outputs) interface_.output_rooms.push_back(room_of(*output));
+  }
+
+  bool is_padded(const Node& node) const {
+    return padding_ != nullptr && padding_->calls.contains(&node);
+  }
+
+  /// The sizes were guessed from a few graphs, and hold only if the lowering finds the same.
+  Values emit_padded(const Node& node, const std::vector<lower::Offset>& offsets,
+                     Values& storages) {
+    try {
+      const trace::OpenSizes open = padding_->calls.at(&node).with(counts_);
+      return emit_lowered(node, offsets, storages, open);
+    } catch (const std::exception&) {
+      throw CannotPad(node.signature->op->name);
+    }
+  }
 
   void follow_storages() {
     for (int32_t i = 0; i < std::ssize(graph_.outputs); ++i) info(*graph_.outputs[i]).heir = i;
@@ -89,8 +142,9 @@ class Generator {
       if (is_donated) {
         attributes.push_back({"tf.aliasing_output", text(heir, " : i32")});
         interface_.donated.push_back(i);
+        interface_.heirs.push_back(heir);
       }
-      const hlo::Type type = resting_type(*input.layout);
+      const hlo::Type type = resting_type(layout_of(input));
       const Value parameter = partitioner_ ? partitioner_->parameter(input, type, attributes, heir)
                                            : builder_.parameter(type, std::move(attributes));
       if (is_donated) builder_.main().arguments.back().instruction().meaning = hlo::Donation{heir};
@@ -100,7 +154,7 @@ class Generator {
 
   Value value_of(const Cell& cell) {
     if (cell.has_value()) return info(cell).value;
-    const hlo::Type type = cell.layout->stored_type();
+    const hlo::Type type = layout_of(cell).stored_type();
     return full(type.shape, 0, type.dtype);
   }
 
@@ -156,10 +210,9 @@ class Generator {
   }
 
   /// Returns the new tensors that are defined, and updates the storages that are written.
-  Values emit_lowered(const Node& node, const std::vector<lower::Offset>& offsets,
-                      Values& storages) {
+  Values emit_lowered(const Node& node, const std::vector<lower::Offset>& offsets, Values& storages,
+                      const std::optional<trace::OpenSizes>& open) {
     const Signature& signature = *node.signature;
-    const std::optional<trace::OpenSizes> open = trace::open_sizes_in_program(node, storages);
     const auto open_view = [&](size_t operand) { return open ? open->view(operand) : nullptr; };
     Values operands;
     for (size_t i = 0; i < offsets.size(); ++i) {
@@ -197,7 +250,10 @@ class Generator {
         const Value result =
             cast(applied.results[i], applied.results[i].dtype());  // no longer weak
         const Value stored = transpose(result, lower::memory_order(layout->strides));
-        results.push_back(is_open(stored) ? reflow(stored, layout->stored_type().shape) : stored);
+        if (is_padded(node))
+          require(result.shape() == open->results[i], "the sizes that were guessed");
+        const hlo::Shape shape = layout_of(*node.results[i]).stored_type().shape;
+        results.push_back(is_open(stored) ? reflow(stored, shape) : stored);
       }
     }
     return results;
@@ -250,9 +306,14 @@ class Generator {
     for (const trace::CellPtr& input : node.inputs) storages.push_back(value_of(*input));
     if (partitioner_) partitioner_->enter(node, storages);
     const std::vector<lower::Offset> offsets = offsets_of(node);
-    const Values results = signature.route == Signature::Route::lowered
-                               ? emit_lowered(node, offsets, storages)
-                               : emit_on_host(node, offsets, storages);
+    Values results;
+    if (is_padded(node)) {
+      results = emit_padded(node, offsets, storages);
+    } else if (signature.route == Signature::Route::lowered) {
+      results = emit_lowered(node, offsets, storages, trace::open_sizes_in_program(node, storages));
+    } else {
+      results = emit_on_host(node, offsets, storages);
+    }
     auto result = results.begin();
     for (size_t i = 0; i < signature.results.size(); ++i) {
       if (node.results[i]) define(*node.results[i], *result++, position_);
@@ -272,7 +333,7 @@ class Generator {
   }
 
   void define(const Cell& cell, Value value, int32_t born) {
-    if (value.type() != cell.layout->stored_type()) {
+    if (value.type() != layout_of(cell).stored_type()) {
       bug(text(graph_.nodes[position_]->signature->op->name, " changed its result's type"));
     }
     info(cell).value = partitioner_ ? partitioner_->define(cell, value) : value;
@@ -283,6 +344,8 @@ class Generator {
 
   const trace::Graph& graph_;
   const std::vector<bool>& moving_;
+  const Padding* padding_;
+  hlo::Shape counts_;  // of the padding
   const Inlining* inlining_ = nullptr;
   hlo::Builder& builder_ = hlo::Builder::current();
   std::vector<Info> values_;
@@ -299,16 +362,17 @@ class Generator {
 }  // namespace
 
 Source generate(const trace::Graph& graph, const Target& target, const std::vector<bool>& moving,
-                const AfterPass& after) {
+                const AfterPass& after, const Padding* padding) {
   hlo::Builder builder(target.calls_host);
-  return Generator(graph, moving).run(target, after);
+  return Generator(graph, moving, padding).run(target, after);
 }
 
 Values emit_graph(const trace::Graph& graph, const Values& inputs, const Inlining& inlining) {
   return Generator(graph, {}).run_inline(inputs, inlining);
 }
 
-Literal number_in(const trace::Graph& graph, int64_t entry) {
+Literal number_in(const trace::Graph& graph, const hlo::Ints& counts, int64_t entry) {
+  if (entry < 0) return counts.at(-1 - entry);
   const Node& node = *graph.nodes[entry >> node_shift];
   const size_t index = static_cast<uint32_t>(entry);
   return index < node.numbers.size() ? node.numbers[index]

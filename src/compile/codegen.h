@@ -6,6 +6,7 @@
 
 namespace lazuli::compile {
 
+struct Padding;
 struct Placement;
 
 /// Where a program reports one check. The report is an s64 vector, the program's last result.
@@ -24,7 +25,10 @@ struct Interface {
   std::vector<hlo::NumberPack> packs;
   std::vector<CheckSite> checks;
   int32_t report_length = 0;
-  hlo::Ints donated;                           // the inputs whose memory an output takes over
+  hlo::Ints donated;  // the inputs whose memory an output takes over
+  hlo::Ints heirs;    // those outputs
+  /// Empty unless it is padded. Then each is null, or the `Cell::room` of that input or output.
+  std::vector<trace::LayoutPtr> input_rooms, output_rooms;
   std::shared_ptr<const Placement> placement;  // under SPMD
   std::vector<trace::SignaturePtr> callers;    // of the host, which finds them while they are held
 };
@@ -33,14 +37,17 @@ struct Source {
   std::string text;
   Interface interface;
   Barriers barriers = Barriers::anywhere;
+  pjrt::Spread spread = pjrt::Spread::none;
 };
 
 /// `moving` tells, for each operand of each node in turn, whether its offset is an input of the
 /// program; if it is empty, none is.
 Source generate(const trace::Graph& graph, const Target& target,
-                const std::vector<bool>& moving = {}, const AfterPass& after = {});
+                const std::vector<bool>& moving = {}, const AfterPass& after = {},
+                const Padding* padding = nullptr);
 
-/// The value that an entry of a NumberPack stands for in this graph.
-Literal number_in(const trace::Graph& graph, int64_t entry);
+/// The value that an entry of a NumberPack stands for in this graph, whose padding has these
+/// `counts`.
+Literal number_in(const trace::Graph& graph, const hlo::Ints& counts, int64_t entry);
 
 }  // namespace lazuli::compile

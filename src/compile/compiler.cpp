@@ -38,13 +38,12 @@ Shelf& shelf() {
 }
 
 std::unique_ptr<pjrt::Executable> load_or_compile(const std::string& text,
-                                                  const pjrt::Options& flags, bool partitioned) {
+                                                  const pjrt::Options& flags, pjrt::Spread spread) {
   const Backend& backend = Backend::get();
   const int64_t capacity = backend.settings.disk_cache_bytes;
   Hash key = backend.fingerprint();
-  key.add(pjrt::compile_options(flags));
+  key.add(pjrt::compile_options(flags, spread, backend.client().all_device_ids()));
   key.add(text);
-  if (partitioned) key.add(backend.client().devices().size());
   if (const auto entry = capacity > 0 ? load_entry(key) : std::nullopt) {
     try {
       auto executable = backend.client().deserialize(*entry);
@@ -55,7 +54,7 @@ std::unique_ptr<pjrt::Executable> load_or_compile(const std::string& text,
     }
   }
   Counter::named("UncachedCompile").add();
-  auto executable = backend.client().compile(text, flags, partitioned);
+  auto executable = backend.client().compile(text, flags, spread);
   try {
     if (capacity > 0) store_entry(key, executable->serialize(), capacity);
   } catch (const Error&) {
@@ -67,7 +66,7 @@ std::unique_ptr<pjrt::Executable> load_or_compile(const std::string& text,
 std::shared_ptr<const Program> build(Source source, const pjrt::Options& flags) {
   const Clock::time_point start = Clock::now();
   std::shared_ptr<const Placement>& placement = source.interface.placement;
-  auto executable = load_or_compile(source.text, flags, placement != nullptr);
+  auto executable = load_or_compile(source.text, flags, source.spread);
   if (placement) placement = std::make_shared<Placement>(placement->settled(*executable));
   Metric::named("CompileTime").add_span(start);
   auto program = std::make_shared<Program>();

@@ -11,6 +11,7 @@ struct Program {
   Interface interface;
   std::unique_ptr<pjrt::Executable> executable;
   Charge charge;  // for the memory that it takes itself
+  mutable std::atomic<bool> has_succeeded = false;
 };
 
 /// A program that may still be compiling. It holds the compiler's error if there was one.

@@ -9,14 +9,17 @@
 #include <vector>
 
 #include "pjrt/client.h"
+#include "pjrt/key_values.h"
 
 namespace lazuli::compile {
 
 struct PluginChoice {
   std::string library_path;
-  pjrt::Options options;    // of the client
-  pjrt::Options flags;      // of each compilation
-  bool is_own_cpu = false;  // then we know what it can do without loading it
+  pjrt::Options options;                 // of the client
+  pjrt::Options flags;                   // of each compilation
+  bool is_own_cpu = false;               // then we know what it can do without loading it
+  std::string libraries;                 // their versions, where compiled programs depend on them
+  std::optional<pjrt::KeyValues> store;  // if the client is to meet those of other processes
 };
 
 struct Embedder {

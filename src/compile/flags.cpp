@@ -27,6 +27,8 @@ pjrt::Options flags_for(const Target& target, Barriers barriers) {
   pjrt::Options flags = target.flags;
   // Otherwise a value skips its rounding to 16 bits, and with that its overflow.
   flags.try_emplace("xla_allow_excess_precision", false);
+  // Processes would wait for each other to tune a program that only one of them has.
+  if (target.kind == Target::Kind::cuda) flags.try_emplace("xla_gpu_shard_autotuning", false);
   if (!target.has_cpu_compiler) return flags;
   flags.try_emplace("xla_cpu_enable_fast_min_max", false);  // it loses NaN
   // XNNPACK, chosen on AMD's processors, packs a weight once and misses its updates in place.

@@ -5,6 +5,7 @@
 #include <fstream>
 #include "base/settings.h"
 #include "cpu/passes.h"
+#include "gpu/passes.h"
 #include "passes/small_writes.h"
 
 namespace lazuli::compile {
@@ -26,6 +27,7 @@ std::vector<Pass> passes_for(const Target& target) {
       {"store_what_stencils_read", cpu::store_what_stencils_read, for_cpu},
       {"call_layer_kernels", cpu::call_layer_kernels, with_kernels},
       {"unroll_layers", cpu::unroll_layers, for_cpu},
+      {"call_cudnn_attention", gpu::call_cudnn_attention, target.calls_cudnn_attention},
       {"expand_layers", passes::expand_layers},
       {"sink_transposes_again", passes::sink_transposes},
 
@@ -37,6 +39,8 @@ std::vector<Pass> passes_for(const Target& target) {
       {"call_product_kernels", cpu::call_product_kernels, with_kernels},
       {"spell_out_small_products", cpu::spell_out_small_products, for_cpu},
       {"call_line_kernels", cpu::call_line_kernels, with_kernels},
+      {"sort_for_large_top_k", gpu::sort_for_large_top_k, target.kind == Target::Kind::cuda},
+      {"sort_by_integer_keys", passes::sort_by_integer_keys, !for_cpu},
       {"expand_composites", passes::expand_composites},
 
       {"reduce_in_stages", cpu::reduce_in_stages, with_kernels},

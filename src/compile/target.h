@@ -12,12 +12,13 @@ using passes::Precision;
 /// program of any target.
 struct Target {
   /// Which list of passes it gets.
-  enum class Kind : uint8_t { portable, cpu };
+  enum class Kind : uint8_t { portable, cpu, cuda };
 
   Kind kind = Kind::portable;
   bool has_cpu_compiler = false;  // which portable programs may meet too
   bool calls_host = false;        // PyTorch's CPU kernels, from inside a program
   bool calls_kernels = false;     // those of cpu/kernels
+  bool calls_cudnn_attention = false;
   bool is_single_threaded = false;
   int64_t partitions = 1;  // the devices that each program runs on
   Precision precision = Precision::highest;

@@ -67,10 +67,9 @@ Values of_floats(Value a, Value b, const DotAxes& axes, const Type& type) {
                      type);
   }
   const Value bytes = bytes_behind(b);
-  const PlacedProduct placed =
-      bytes.defined() ? place_product(a, bytes, axes, DType::f32, DType::s8)
-                      : place_product(a, b, axes, DType::f32,
-                                      b.dtype());
+  const PlacedProduct placed = bytes.defined()
+                                   ? place_product(a, bytes, axes, DType::f32, DType::s8)
+                                   : place_product(a, b, axes, DType::f32, b.dtype());
   return {cast(call_kernel("product", placed.plan, placed.storages, {type.shape})[0], type.dtype)};
 }
 

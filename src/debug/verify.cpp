@@ -246,7 +246,8 @@ void Verification::run(int device) {
   trace::Tape tape;
   for (const Node& node : nodes_) tape.append(std::make_unique<Node>(node));
   const trace::Graph graph = tape.select({}, {});
-  Launch launch(tape, graph, program_for(graph), device);
+  run::Headroom headroom;
+  Launch launch(tape, graph, program_for(graph), device, {}, headroom);
   wait_for(launch.ended());
   const bool some_check_failed = launch.conclude().has_value();
 

@@ -11,13 +11,13 @@
 #include "device/call.h"
 #include "device/foreach.h"
 #include "device/immediate.h"
+#include "device/own_ops/byte_weights.h"
 #include "device/storage.h"
 #include "run/capture.h"
 #include "run/recipes.h"
 #include "run/runtime.h"
 #include "trace/infer.h"
 #include "trace/recording.h"
-#include "device/own_ops/byte_weights.h"
 
 namespace lazuli::device {
 

@@ -10,7 +10,7 @@ namespace {
 const Ints length_first{0, 2, 1, 3};
 
 Attended checked(Value query, Value key, Value value, double dropout, bool causal, Value mask,
-                 Value scale) {
+                 std::optional<double> scale) {
   require(is_floating(query.dtype()) && dropout == 0, "floats, and no dropout");
   require(query.rank() == 4 && key.rank() == 4 && !query.empty() && !key.empty(), "four axes");
   require(key.type() == value.type() && key.dtype() == query.dtype() &&
@@ -18,7 +18,8 @@ Attended checked(Value query, Value key, Value value, double dropout, bool causa
               query.size(1) % key.size(1) == 0,
           "keys and values that match the queries");
   const DType dtype = compute_type(query.dtype());
-  scale = scale.defined() ? cast(scale, dtype) : constant(1 / std::sqrt(query.size(3)), dtype);
+  // It is compiled in, as libraries of kernels want to know it beforehand.
+  const Value factor = constant(scale ? *scale : 1 / std::sqrt(query.size(3)), dtype);
   if (mask.defined()) {
     require((mask.rank() == 2 || mask.rank() == 4) &&
                 (mask.dtype() == query.dtype() || mask.dtype() == dtype),
@@ -27,7 +28,7 @@ Attended checked(Value query, Value key, Value value, double dropout, bool causa
     require(broadcast_shapes(shape, mask.shape()) == shape, "a mask that broadcasts to the scores");
     mask = broadcast_to(mask, joined(Shape(4 - mask.rank(), 1), mask.shape()));
   }
-  return {query, key, value, scale, mask, causal};
+  return {query, key, value, factor, mask, causal};
 }
 
 Value zero_padded(Value x) { return masked(x, all_axes(x), 0); }
@@ -35,7 +36,7 @@ Value zero_padded(Value x) { return masked(x, all_axes(x), 0); }
 /// With open sizes, attention runs at the bounds: all padding is 0, and no query sees a padded key.
 Attended at_bounds(Attended in) {
   if (in.mask.defined()) in.mask = zero_padded(in.mask);
-  if (const Dim keys = in.key.dim(2); keys.is_open()) {
+  if (const Dim keys = in.key.dim(2); keys.is_open() && !(in.causal && keys == in.query.dim(2))) {
     const DType dtype = in.mask.defined() ? in.mask.dtype() : in.key.dtype();
     const Value hidden = masked(full({1, 1, 1, keys}, 0, dtype), {3}, lowest(dtype));
     in.mask = in.mask.defined() ? in.mask + hidden : hidden;
@@ -45,7 +46,7 @@ Attended at_bounds(Attended in) {
 }
 
 Tensors flash_attention(const Tensor& query, Value key, Value value, double dropout, bool causal,
-                        Value mask, Value scale) {
+                        Value mask, std::optional<double> scale) {
   const Values results =
       attend(at_bounds(checked(query, key, value, dropout, causal, mask, scale)));
   return {preserving(resized(cast(results[0], query.dtype()), query.shape()), query),
@@ -54,7 +55,7 @@ Tensors flash_attention(const Tensor& query, Value key, Value value, double drop
 
 Tensors flash_attention_backward(Value grad_output, Value query, Value key, Value value,
                                  Value output, Value log_total, double dropout, bool causal,
-                                 Value mask, Value scale) {
+                                 Value mask, std::optional<double> scale) {
   const Attended in = checked(query, key, value, dropout, causal, mask, scale);
   require(grad_output.type() == query.type() && output.type() == query.type() &&
               log_total.shape() == pick(query.shape(), range(3)),

@@ -23,6 +23,9 @@ void expand_composites(Builder& program);
 /// So the gradient of a cross entropy is never stored.
 void sum_one_hots(Builder& program);
 
+/// A plain comparison of unsigned integers is what XLA can give to a radix sort.
+void sort_by_integer_keys(Builder& program);
+
 /// Every way of multiplying loses digits over very many terms, so such products are made in parts.
 void split_long_products(Builder& program);
 

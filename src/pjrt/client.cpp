@@ -2,8 +2,12 @@
 
 #include <numeric>
 
+#include <algorithm>
+#include <list>
+#include <ranges>
 #include "pjrt/compile_options.h"
 #include "pjrt/exit.h"
+#include "pjrt/key_values.h"
 #include "pjrt/plugin.h"
 #include "pjrt/subnormals.h"
 
@@ -17,31 +21,6 @@ PJRT_Buffer_Type buffer_type(DType dtype) {
       PJRT_Buffer_Type_S64,  PJRT_Buffer_Type_F16, PJRT_Buffer_Type_BF16, PJRT_Buffer_Type_F32,
       PJRT_Buffer_Type_F64,  PJRT_Buffer_Type_C64, PJRT_Buffer_Type_C128};
   return types[static_cast<size_t>(dtype)];
-}
-
-/// The result points into `options`.
-std::vector<PJRT_NamedValue> named_values(const Options& options) {
-  std::vector<PJRT_NamedValue> values;
-  for (const auto& [name, value] : options) {
-    PJRT_NamedValue& named = values.emplace_back(PJRT_NamedValue{
-        .struct_size = PJRT_NamedValue_STRUCT_SIZE, .name = name.data(), .name_size = name.size()});
-    named.value_size = 1;
-    if (const auto* word = std::get_if<std::string>(&value)) {
-      named.type = PJRT_NamedValue_kString;
-      named.string_value = word->data();
-      named.value_size = word->size();
-    } else if (const auto* truth = std::get_if<bool>(&value)) {
-      named.type = PJRT_NamedValue_kBool;
-      named.bool_value = *truth;
-    } else if (const auto* integer = std::get_if<int64_t>(&value)) {
-      named.type = PJRT_NamedValue_kInt64;
-      named.int64_value = *integer;
-    } else {
-      named.type = PJRT_NamedValue_kFloat;
-      named.float_value = static_cast<float>(std::get<double>(value));
-    }
-  }
-  return values;
 }
 
 std::pair<BufferPtr, PJRT_Event*> transfer(const Plugin& plugin, PJRT_Client* client,
@@ -115,15 +94,9 @@ void* Buffer::address() const {
 }
 
 Executable::Executable(const Plugin& plugin, PJRT_LoadedExecutable* raw)
-    : plugin_(plugin), raw_(raw) {
-  try {
-    const auto plain = unloaded(plugin, raw);
-    scratch_bytes_ =
-        PJRT_CALL(plugin, PJRT_Executable_GetCompiledMemoryStats, .executable = plain.get())
-            .temp_size_in_bytes;
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): plugins need not implement it
-  }
-}
+    : plugin_(plugin),
+      raw_(raw),
+      scratch_bytes_(scratch_bytes_of(plugin, unloaded(plugin, raw).get())) {}
 
 Executable::~Executable() {
   release([&] { PJRT_CALL(plugin_, PJRT_LoadedExecutable_Destroy, .executable = raw_); });
@@ -187,13 +160,13 @@ std::string Executable::serialize() const {
   return {made.serialized_bytes, made.serialized_bytes_size};
 }
 
-Client::Client(const std::string& library_path, const Options& options)
+Client::Client(const std::string& library_path, const Options& options, const KeyValues* store)
     : plugin_(std::make_unique<Plugin>(library_path)) {
   if (options.contains("cpu_device_count")) keep_subnormals(library_path);
   const std::vector<PJRT_NamedValue> values = named_values(options);
-  raw_ = PJRT_CALL(plugin(), PJRT_Client_Create, .create_options = values.data(),
-                   .num_options = values.size())
-             .client;
+  PJRT_Client_Create_Args arguments{.create_options = values.data(), .num_options = values.size()};
+  if (store != nullptr) offer(*store, arguments);
+  raw_ = plugin().call(&PJRT_Api::PJRT_Client_Create, "PJRT_Client_Create", arguments).client;
   const auto name = PJRT_CALL(plugin(), PJRT_Client_PlatformName, .client = raw_);
   platform_.assign(name.platform_name, name.platform_name_size);
   const auto version = PJRT_CALL(plugin(), PJRT_Client_PlatformVersion, .client = raw_);
@@ -225,6 +198,35 @@ BufferPtr Client::upload(PJRT_Device* device, const HostArray& array) const {
   return buffer;
 }
 
+BufferPtr Client::start_upload(PJRT_Device* device, const HostArray& array,
+                               std::shared_ptr<void> owner) const {
+  auto [buffer, done] = transfer(plugin(), raw_, device, array,
+                                 PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes);
+  on_ready(
+      plugin(), done,
+      [owner = std::move(owner), busy = std::make_shared<Busy>()](const std::exception_ptr&) {});
+  return buffer;
+}
+
+bool Client::has_room(PJRT_Device* device, std::span<const int64_t> blocks) const {
+  std::list<Buffer> held;
+  try {
+    for (const int64_t& bytes : blocks) {
+      PJRT_Buffer* block = PJRT_CALL(plugin(), PJRT_Client_CreateUninitializedBuffer,
+                                     .client = raw_, .shape_dims = &bytes, .shape_num_dims = 1,
+                                     .shape_element_type = PJRT_Buffer_Type_U8, .device = device)
+                               .buffer;
+      held.emplace_back(plugin(), block);
+    }
+    for (const Buffer& block : held)
+      await(plugin(), PJRT_CALL(plugin(), PJRT_Buffer_ReadyEvent, .buffer = block.raw()).event);
+  } catch (const OutOfMemory&) {
+    return false;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): plugins need not implement it
+  }
+  return true;
+}
+
 BufferPtr Client::adopt(PJRT_Device* device, const HostArray& array,
                         std::shared_ptr<void> owner) const {
   auto [buffer, done] =
@@ -233,17 +235,26 @@ BufferPtr Client::adopt(PJRT_Device* device, const HostArray& array,
   return buffer;
 }
 
-std::unique_ptr<Executable> Client::compile(std::string_view stablehlo, const Options& flags,
-                                            bool partitioned) const {
-  std::vector<int64_t> ids(partitioned ? devices_.size() : 0);
-  for (size_t i = 0; i < ids.size(); ++i) {
-    const auto found = PJRT_CALL(plugin(), PJRT_Device_GetDescription, .device = devices_[i]);
-    ids[i] = PJRT_CALL(plugin(), PJRT_DeviceDescription_Id,
-                       .device_description = found.device_description)
-                 .id;
+std::vector<int64_t> Client::all_device_ids() const {
+  const auto all = PJRT_CALL(plugin(), PJRT_Client_Devices, .client = raw_);
+  std::vector<std::pair<int, int64_t>> places;
+  for (PJRT_Device* device : std::span(all.devices, all.num_devices)) {
+    PJRT_DeviceDescription* it =
+        PJRT_CALL(plugin(), PJRT_Device_GetDescription, .device = device).device_description;
+    places.emplace_back(
+        PJRT_CALL(plugin(), PJRT_DeviceDescription_ProcessIndex, .device_description = it)
+            .process_index,
+        PJRT_CALL(plugin(), PJRT_DeviceDescription_Id, .device_description = it).id);
   }
+  std::ranges::stable_sort(places, {}, &std::pair<int, int64_t>::first);
+  const auto ids = std::views::values(places);
+  return {ids.begin(), ids.end()};
+}
+
+std::unique_ptr<Executable> Client::compile(std::string_view stablehlo, const Options& flags,
+                                            Spread spread) const {
   const PJRT_Program program = mlir_program(stablehlo);
-  const std::string options = compile_options(flags, ids);
+  const std::string options = compile_options(flags, spread, all_device_ids());
   return std::make_unique<Executable>(
       plugin(), PJRT_CALL(plugin(), PJRT_Client_Compile, .client = raw_, .program = &program,
                           .compile_options = options.data(), .compile_options_size = options.size())

@@ -22,8 +22,22 @@ struct PJRT_LoadedExecutable;
 namespace lazuli::pjrt {
 
 class Plugin;
+struct KeyValues;
 
-using Options = std::map<std::string, std::variant<bool, int64_t, double, std::string>>;
+using Options =
+    std::map<std::string, std::variant<bool, int64_t, double, std::string, std::vector<int64_t>>>;
+
+/// The plugin's RESOURCE_EXHAUSTED.
+struct OutOfMemory : Error {
+  using Error::Error;
+};
+
+/// How a program is spread over devices.
+enum class Spread : uint8_t {
+  none,        // it runs on any one
+  partitions,  // XLA divides it among all
+  replicas,    // each device of each process runs it, and they meet in its collectives
+};
 
 /// Whether this process was forked from one that had called `watch_forks`.
 bool in_forked_child();
@@ -90,7 +104,8 @@ struct MemoryUse {
 
 class Client {
  public:
-  Client(const std::string& library_path, const Options& options);
+  /// With a `store`, which has to outlive it, this waits for the clients of the other processes.
+  Client(const std::string& library_path, const Options& options, const KeyValues* store = nullptr);
   ~Client();
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
@@ -105,14 +120,21 @@ class Client {
 
   /// Copies the array, and is done with it on return.
   BufferPtr upload(PJRT_Device* device, const HostArray& array) const;
+  /// Copies the array in the background. `owner` is dropped once that is done.
+  BufferPtr start_upload(PJRT_Device* device, const HostArray& array,
+                         std::shared_ptr<void> owner) const;
   /// Uses the array's memory if the device can; a program to which the buffer is donated
   /// overwrites it. `owner` is dropped once the memory is no longer needed.
   BufferPtr adopt(PJRT_Device* device, const HostArray& array, std::shared_ptr<void> owner) const;
 
-  /// `flags` are fields of XLA's DebugOptions. Unless it is partitioned over all devices, the
-  /// result runs on any one.
+  /// Whether the device can allocate blocks of all these sizes at once. True if it will not say.
+  bool has_room(PJRT_Device* device, std::span<const int64_t> blocks) const;
+
+  /// `flags` are fields of XLA's DebugOptions.
   std::unique_ptr<Executable> compile(std::string_view stablehlo, const Options& flags,
-                                      bool partitioned) const;
+                                      Spread spread) const;
+  /// The ids of all processes' devices, in the order of the processes.
+  std::vector<int64_t> all_device_ids() const;
   std::unique_ptr<Executable> deserialize(std::string_view bytes) const;
 
  private:

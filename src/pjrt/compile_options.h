@@ -4,8 +4,8 @@
 
 namespace lazuli::pjrt {
 
-/// A serialised CompileOptionsProto for a program that runs on any one device, or that Shardy
-/// partitions over the devices with the ids `partitions`.
-std::string compile_options(const Options& flags, std::span<const int64_t> partitions = {});
+/// A serialised CompileOptionsProto. `ids` are those of the devices that it is spread over.
+std::string compile_options(const Options& flags, Spread spread = Spread::none,
+                            std::span<const int64_t> ids = {});
 
 }  // namespace lazuli::pjrt

@@ -233,7 +233,7 @@ bool install_ffi_functions(const Client& client) {
                           platform.size(),
                           0};
     PJRT_Error* error = reinterpret_cast<const abi::PjrtExtension*>(base)->register_handler(&args);
-    if (error != nullptr) throw client.plugin().consume(error);
+    if (error != nullptr) std::rethrow_exception(client.plugin().consume(error));
   }
   if (!has_seen_own_layout)
     throw Error("The CPU plugin has another FFI than torch_xla was written for.");

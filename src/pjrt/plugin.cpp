@@ -39,13 +39,17 @@ Plugin::Plugin(const std::string& path) {
   PJRT_CALL(*this, PJRT_Plugin_Initialize);
 }
 
-Error Plugin::consume(PJRT_Error* error) const {
+std::exception_ptr Plugin::consume(PJRT_Error* error) const {
   Padded<PJRT_Error_Message_Args> message({.error = error});
   api_->PJRT_Error_Message(&message.args);
-  Error copy(text("XLA: ", std::string_view(message.args.message, message.args.message_size)));
+  const std::string copy(message.args.message, message.args.message_size);
+  Padded<PJRT_Error_GetCode_Args> code({.error = error});
+  api_->PJRT_Error_GetCode(&code.args);
   Padded<PJRT_Error_Destroy_Args> destroy({.error = error});
   api_->PJRT_Error_Destroy(&destroy.args);
-  return copy;
+  if (code.args.code == PJRT_Error_Code_RESOURCE_EXHAUSTED)
+    return std::make_exception_ptr(OutOfMemory("XLA: " + copy));
+  return std::make_exception_ptr(Error("XLA: " + copy));
 }
 
 const PJRT_Extension_Base* Plugin::extension(PJRT_Extension_Type type) const {
@@ -65,8 +69,7 @@ void on_ready(const Plugin& plugin, PJRT_Event* event,
   const auto callback = [](PJRT_Error* error, void* raw) noexcept {
     const std::unique_ptr<Waiter> waiter(static_cast<Waiter*>(raw));
     std::ignore = waiter->is_handed_over.test(std::memory_order_acquire);
-    waiter->done(error == nullptr ? nullptr
-                                  : std::make_exception_ptr(waiter->plugin.consume(error)));
+    waiter->done(error == nullptr ? nullptr : waiter->plugin.consume(error));
   };
   const auto until_registered = owned(plugin, event);
   auto waiter = std::make_unique<Waiter>(plugin, std::move(done));
@@ -93,6 +96,43 @@ void on_all_ready(const Plugin& plugin, std::span<PJRT_Event* const> events,
       if (--tally->remaining == 0) tally->done(tally->first_error);
     });
   }
+}
+
+int64_t scratch_bytes_of(const Plugin& plugin, PJRT_Executable* executable) {
+  try {
+    return PJRT_CALL(plugin, PJRT_Executable_GetCompiledMemoryStats, .executable = executable)
+        .temp_size_in_bytes;
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+std::vector<PJRT_NamedValue> named_values(const Options& options) {
+  std::vector<PJRT_NamedValue> values;
+  for (const auto& [name, value] : options) {
+    PJRT_NamedValue& named = values.emplace_back(PJRT_NamedValue{
+        .struct_size = PJRT_NamedValue_STRUCT_SIZE, .name = name.data(), .name_size = name.size()});
+    named.value_size = 1;
+    if (const auto* word = std::get_if<std::string>(&value)) {
+      named.type = PJRT_NamedValue_kString;
+      named.string_value = word->data();
+      named.value_size = word->size();
+    } else if (const auto* truth = std::get_if<bool>(&value)) {
+      named.type = PJRT_NamedValue_kBool;
+      named.bool_value = *truth;
+    } else if (const auto* integer = std::get_if<int64_t>(&value)) {
+      named.type = PJRT_NamedValue_kInt64;
+      named.int64_value = *integer;
+    } else if (const auto* list = std::get_if<std::vector<int64_t>>(&value)) {
+      named.type = PJRT_NamedValue_kInt64List;
+      named.int64_array_value = list->data();
+      named.value_size = list->size();
+    } else {
+      named.type = PJRT_NamedValue_kFloat;
+      named.float_value = static_cast<float>(std::get<double>(value));
+    }
+  }
+  return values;
 }
 
 PJRT_Program mlir_program(std::string_view stablehlo) {

@@ -29,12 +29,12 @@ class Plugin {
   Args call(PJRT_Error* (*PJRT_Api::*slot)(Args*), const char* name, const Args& args) const {
     Padded<Args> padded(args);
     PJRT_Error* error = function(slot, name)(&padded.args);
-    if (error != nullptr) throw consume(error);
+    if (error != nullptr) std::rethrow_exception(consume(error));
     return padded.args;
   }
 
   /// Copies the message and frees the error.
-  Error consume(PJRT_Error* error) const;
+  std::exception_ptr consume(PJRT_Error* error) const;
   const PJRT_Extension_Base* extension(PJRT_Extension_Type type) const;
 
  private:
@@ -73,6 +73,11 @@ void on_all_ready(const Plugin& plugin, std::span<PJRT_Event* const> events,
 /// Blocks, and throws the event's error. Takes over the event, which may be null.
 void await(const Plugin& plugin, PJRT_Event* event);
 
+/// 0 if the plugin does not say.
+int64_t scratch_bytes_of(const Plugin& plugin, PJRT_Executable* executable);
+
+/// They point into `options`.
+std::vector<PJRT_NamedValue> named_values(const Options& options);
 /// It points into `stablehlo`.
 PJRT_Program mlir_program(std::string_view stablehlo);
 

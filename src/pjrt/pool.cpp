@@ -53,7 +53,7 @@ void call_from_a_program(const Client& client) {
         {api_version = 4 : i32, backend_config = {}} : () -> tensor<i1>
     return %0 : tensor<i1>
   })";
-  static const Executable* const program = client.compile(source, {}, false).release();
+  static const Executable* const program = client.compile(source, {}, Spread::none).release();
   const auto ended = std::make_shared<std::promise<void>>();
   program->launch({client.devices().data(), 1}, {}, {}, 1,
                   [ended](const std::exception_ptr&) { ended->set_value(); });

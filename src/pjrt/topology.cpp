@@ -7,42 +7,31 @@
 
 namespace lazuli::pjrt {
 
-std::vector<std::string> compile_for_topology(const std::string& library_path,
-                                              const std::string& topology,
-                                              const std::vector<int64_t>& chips,
-                                              const std::vector<std::string>& programs) {
-  const Plugin plugin(library_path);
-  constexpr std::string_view name = "chips_per_host_bounds";
-  const PJRT_NamedValue bounds{.struct_size = PJRT_NamedValue_STRUCT_SIZE,
-                               .name = name.data(),
-                               .name_size = name.size(),
-                               .type = PJRT_NamedValue_kInt64List,
-                               .int64_array_value = chips.data(),
-                               .value_size = chips.size()};
-  PJRT_TopologyDescription* description =
-      PJRT_CALL(plugin, PJRT_TopologyDescription_Create, .topology_name = topology.data(),
-                .topology_name_size = topology.size(), .create_options = &bounds, .num_options = 1)
-          .topology;
-  std::vector<int64_t> ids(std::reduce(chips.begin(), chips.end(), int64_t{1}, std::multiplies()));
-  std::iota(ids.begin(), ids.end(), 0);
-  const std::string options =
-      compile_options({}, std::span(ids).first(ids.size() > 1 ? ids.size() : 0));
-  std::vector<std::string> errors;
-  for (const std::string& stablehlo : programs) {
-    const PJRT_Program program = mlir_program(stablehlo);
-    try {
-      PJRT_Executable* made =
-          PJRT_CALL(plugin, PJRT_Compile, .topology = description, .program = &program,
-                    .compile_options = options.data(), .compile_options_size = options.size())
-              .executable;
-      PJRT_CALL(plugin, PJRT_Executable_Destroy, .executable = made);
-      errors.emplace_back();
-    } catch (const Error& error) {
-      errors.emplace_back(error.what());
-    }
-  }
-  PJRT_CALL(plugin, PJRT_TopologyDescription_Destroy, .topology = description);
-  return errors;
+Topology::Topology(const std::string& library_path, const std::string& name, const Options& options,
+                   int64_t device_count)
+    : plugin_(std::make_unique<Plugin>(library_path)), ids_(device_count) {
+  std::iota(ids_.begin(), ids_.end(), 0);
+  const std::vector<PJRT_NamedValue> values = named_values(options);
+  raw_ = PJRT_CALL(*plugin_, PJRT_TopologyDescription_Create, .topology_name = name.data(),
+                   .topology_name_size = name.size(), .create_options = values.data(),
+                   .num_options = values.size())
+             .topology;
+}
+
+Topology::~Topology() {
+  release([&] { PJRT_CALL(*plugin_, PJRT_TopologyDescription_Destroy, .topology = raw_); });
+}
+
+int64_t Topology::compile(std::string_view stablehlo, const Options& flags, Spread spread) const {
+  const PJRT_Program program = mlir_program(stablehlo);
+  const std::string options = compile_options(flags, spread, ids_);
+  PJRT_Executable* made =
+      PJRT_CALL(*plugin_, PJRT_Compile, .topology = raw_, .program = &program,
+                .compile_options = options.data(), .compile_options_size = options.size())
+          .executable;
+  const int64_t bytes = scratch_bytes_of(*plugin_, made);
+  PJRT_CALL(*plugin_, PJRT_Executable_Destroy, .executable = made);
+  return bytes;
 }
 
 }  // namespace lazuli::pjrt

@@ -1,17 +1,28 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <vector>
+#include "pjrt/client.h"
+
+struct PJRT_TopologyDescription;
 
 namespace lazuli::pjrt {
 
-/// Compiles StableHLO for hardware that need not be there, such as the TPU topology "v6e:2x2", with
-/// `chips` as its bounds on one host. Each program is partitioned over all of those chips. Returns
-/// the compiler's error for each program, or an empty string.
-std::vector<std::string> compile_for_topology(const std::string& library_path,
-                                              const std::string& topology,
-                                              const std::vector<int64_t>& chips,
-                                              const std::vector<std::string>& programs);
+/// Hardware that need not be there, such as the TPU topology "v6e:2x2". It can only be compiled
+/// for.
+class Topology {
+ public:
+  Topology(const std::string& library_path, const std::string& name, const Options& options,
+           int64_t device_count);
+  ~Topology();
+  Topology(const Topology&) = delete;
+  Topology& operator=(const Topology&) = delete;
+
+  /// Returns the bytes of temporary memory that the program would need on each device.
+  int64_t compile(std::string_view stablehlo, const Options& flags, Spread spread) const;
+
+ private:
+  std::unique_ptr<const Plugin> plugin_;
+  PJRT_TopologyDescription* raw_ = nullptr;
+  std::vector<int64_t> ids_;
+};
 
 }  // namespace lazuli::pjrt

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include <torch/csrc/utils/pybind.h>
+#include <torch/csrc/distributed/c10d/Store.hpp>
 #include "python/bindings.h"
 #include "run/interruption.h"
 
@@ -69,14 +71,33 @@ void check_interrupt(unsigned long main_thread) {
   throw py::error_already_set();
 }
 
+/// The plugin's threads use the store while Python's lock may be held, so they go straight to C++.
+pjrt::KeyValues key_values_in(const c10::intrusive_ptr<c10d::Store>& store) {
+  return {
+      .find =
+          [store](const std::string& key) {
+            return store->check({key}) ? std::optional(store->get_to_str(key)) : std::nullopt;
+          },
+      .put = [store](const std::string& key, const std::string& value) { store->set(key, value); }};
+}
+
+compile::PluginChoice choice_of(const py::object& choice) {
+  compile::PluginChoice plugin{
+      choice.attr("library_path").cast<std::string>(), choice.attr("options").cast<pjrt::Options>(),
+      choice.attr("flags").cast<pjrt::Options>(), choice.attr("is_own_cpu").cast<bool>(),
+      choice.attr("libraries").cast<std::string>()};
+  if (const py::object store = choice.attr("store"); !store.is_none())
+    plugin.store = key_values_in(store.cast<c10::intrusive_ptr<c10d::Store>>());
+  return plugin;
+}
+
 void embed(const py::function& choose_plugin, const std::vector<std::string>& library_folders,
            unsigned long main_thread) {
   compile::embedder() = {
       .choose_plugin =
           [choose = py::handle(choose_plugin).inc_ref()] {
             const py::gil_scoped_acquire gil;
-            return std::make_from_tuple<compile::PluginChoice>(
-                choose().cast<std::tuple<std::string, pjrt::Options, pjrt::Options, bool>>());
+            return choice_of(choose());
           },
       .check_interrupt = [=] { check_interrupt(main_thread); },
       .frames = frames,

@@ -43,12 +43,37 @@ std::string stablehlo_of(Tensors tensors) {
 
 using Stages = std::vector<std::pair<std::string, std::string>>;
 
+compile::Target target_named(const std::string& name) {
+  using Kind = compile::Target::Kind;
+  compile::Target target = compile::current_target().portable();
+  if (name == "cuda") {
+    target.kind = Kind::cuda;
+    target.calls_cudnn_attention = true;
+  } else if (name != "portable") {
+    TORCH_CHECK_VALUE(name == "cpu" || name == "cpu without kernels", "There is no target ", name,
+                      '.');
+    target.kind = Kind::cpu;
+    target.has_cpu_compiler = true;
+    target.calls_kernels = name == "cpu";
+  }
+  return target;
+}
+
+/// The text, the flags that it is compiled with, and how it is spread.
+auto program_for(Tensors tensors, const std::string& target_name) {
+  const compile::Target target = target_named(target_name);
+  compile::Source source;
+  show_graph(std::move(tensors), [&](const trace::Graph& graph) {
+    source = compile::generate(graph, target);
+    return std::string();
+  });
+  return std::tuple(source.text, flags_for(target, source.barriers),
+                    static_cast<int>(source.spread));
+}
+
 /// The name of each pass, and the program after it.
-Stages stages_of(Tensors tensors, bool for_cpu, bool with_kernels) {
-  const compile::Target target{
-      .kind = for_cpu ? compile::Target::Kind::cpu : compile::Target::Kind::portable,
-      .has_cpu_compiler = for_cpu,
-      .calls_kernels = with_kernels};
+Stages stages_of(Tensors tensors, const std::string& target_name) {
+  const compile::Target target = target_named(target_name);
   Stages stages;
   show_graph(std::move(tensors), [&](const trace::Graph& graph) {
     const auto note = [&](std::string_view name, hlo::Builder& program) {
@@ -65,6 +90,7 @@ void bind_graphs(py::module_& module) {
   module.def("_get_xla_tensors_text", torch::wrap_pybind_function_no_gil(ir_of));
   module.def("_get_xla_tensors_dot", torch::wrap_pybind_function_no_gil(dot_of));
   module.def("_get_xla_tensors_hlo", torch::wrap_pybind_function_no_gil(stablehlo_of));
+  module.def("_program_for", torch::wrap_pybind_function_no_gil(program_for));
   module.def("_stages_of", torch::wrap_pybind_function_no_gil(stages_of));
 }
 

@@ -13,6 +13,7 @@
 #include "device/storage.h"
 #include "pjrt/exit.h"
 #include "python/bindings.h"
+#include "run/executor.h"
 #include "run/interruption.h"
 
 namespace lazuli::python {
@@ -44,6 +45,11 @@ std::optional<uint64_t> time_in_doubt(int index) {
       !run::Runtime::of(index).has_doubts())
     return std::nullopt;
   return trace::tick();
+}
+
+/// The time, if a step that cannot have its memory is undone as a whole, as on an accelerator.
+std::optional<uint64_t> time_at_risk() {
+  return run::Executor::current().interprets() ? std::nullopt : std::optional(trace::tick());
 }
 
 void resolve_doubts(int index) {
@@ -93,6 +99,7 @@ void bind_runtime(py::module_& module) {
   without_gil("_latest_result", latest_result);
   without_gil("_wait", wait);
   without_gil("_time_in_doubt", time_in_doubt);
+  without_gil("_time_at_risk", time_at_risk);
   without_gil("_resolve_doubts", resolve_doubts);
   without_gil("_wind_up", wind_up);
   without_gil("_device_count", device_count);

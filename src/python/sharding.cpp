@@ -5,7 +5,6 @@
 
 #include "compile/backend.h"
 #include "device/storage.h"
-#include "pjrt/topology.h"
 #include "python/bindings.h"
 #include "run/runtime.h"
 
@@ -58,7 +57,6 @@ void bind_sharding(py::module_& module) {
   without_gil("_covers_storage", device::covers_storage);
   without_gil("_tiles", tiles);
   without_gil("_shards", shards);
-  without_gil("_compile_for_topology", pjrt::compile_for_topology);
 }
 
 }  // namespace lazuli::python

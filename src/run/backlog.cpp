@@ -10,8 +10,8 @@
 #include "run/interpreter.h"
 #include "run/openmp.h"
 #include "trace/kernel.h"
-#include "trace/tape.h"
 #include "trace/risk.h"
+#include "trace/tape.h"
 
 namespace lazuli::run {
 

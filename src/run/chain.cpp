@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "cpu/recipes/recipe.h"
+#include "run/crew.h"
 #include "run/recipes.h"
 #include "trace/kernel.h"
-#include "run/crew.h"
 
 namespace lazuli::run {
 namespace {

@@ -41,8 +41,7 @@ Crew& Crew::get() {
 }
 
 kernels::Team Crew::team() {
-  return {.size = at::get_num_threads(),
-          .fork = [](void (*task)(void*), void* data) {
+  return {.size = at::get_num_threads(), .fork = [](void (*task)(void*), void* data) {
             get().fork(task, data, at::get_num_threads());
           }};
 }
@@ -118,7 +117,8 @@ void Crew::fork(void (*task)(void*), void* data, int threads) {
   --callers_;
 }
 
-void Crew::help_until(const std::function<bool()>& is_done, std::chrono::milliseconds longest, Bed& bed) {
+void Crew::help_until(const std::function<bool()>& is_done, std::chrono::milliseconds longest,
+                      Bed& bed) {
   const Clock::time_point deadline = Clock::now() + longest;
   uint64_t last = 0;
   const auto has_news = [&] {

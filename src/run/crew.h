@@ -1,12 +1,12 @@
 // The first tier's threads.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
 #include <mutex>
-#include <array>
 
 #include "cpu/kernels/work.h"
 
@@ -35,7 +35,8 @@ class Crew {
     std::condition_variable news;
   };
 
-  void help_until(const std::function<bool()>& is_done, std::chrono::milliseconds longest, Bed& bed);
+  void help_until(const std::function<bool()>& is_done, std::chrono::milliseconds longest,
+                  Bed& bed);
   void wake(Bed& bed);
   void fork(void (*task)(void*), void* data, int threads);
   void hire(int count);

@@ -18,6 +18,10 @@ c10::Storage converted(const c10::Storage& source, int64_t count, DType from, DT
   return result;
 }
 
+const trace::Layout& array_of(const trace::Cell& cell) {
+  return *(cell.room ? cell.room : cell.layout);
+}
+
 class DeviceExecutor final : public Executor {
   bool interprets() const override { return false; }
 
@@ -34,24 +38,28 @@ class DeviceExecutor final : public Executor {
     if (cell.shards) return assemble(cell);
     const c10::Storage copy = trace::allocate_host(bytes_of(cell));
     cell.buffer->download(copy.mutable_data(), copy.nbytes());
-    return converted(copy, hlo::product(cell.layout->sizes), resting_type(*cell.layout).dtype,
-                     trace::carrier_type(cell.layout->dtype));
+    const c10::Storage contents =
+        converted(copy, hlo::product(cell.layout->sizes), resting_type(*cell.layout).dtype,
+                  trace::carrier_type(cell.layout->dtype));
+    contents.set_nbytes(cell.layout->bytes);
+    return contents;
   }
 
   pjrt::BufferPtr make_buffer(trace::Cell& cell, int device) const override {
     const Backend& backend = Backend::get();
-    const hlo::Type type = resting_type(*cell.layout);
+    const hlo::Type type = resting_type(array_of(cell));
     const hlo::Ints sizes = hlo::bounds(type.shape);
-    const c10::Storage contents = converted(on_host(cell), hlo::product(sizes),
-                                            trace::carrier_type(cell.layout->dtype), type.dtype);
-    return backend.client().upload(backend.device(device),
-                                   {contents.mutable_data(), type.dtype, sizes});
+    const auto contents = std::make_shared<c10::Storage>(
+        converted(trace::with_room(on_host(cell), array_of(cell).bytes), hlo::product(sizes),
+                  trace::carrier_type(cell.layout->dtype), type.dtype));
+    return backend.client().start_upload(backend.device(device),
+                                         {contents->mutable_data(), type.dtype, sizes}, contents);
   }
 
   int64_t bytes_of(const trace::Cell& cell) const override {
     if (cell.shards) return shard_bytes(cell);
-    if (!compile::narrows_floats()) return cell.layout->bytes;
-    const hlo::Type type = resting_type(*cell.layout);
+    if (!compile::narrows_floats()) return array_of(cell).bytes;
+    const hlo::Type type = resting_type(array_of(cell));
     return hlo::product(hlo::bounds(type.shape)) * byte_size(type.dtype);
   }
 };

@@ -6,9 +6,10 @@
 
 #include "base/machine.h"
 #include "cpu/recipes/recipe.h"
+#include "run/head_start.h"
 #include "trace/function.h"
 #include "trace/op.h"
-#include "run/head_start.h"
+#include "trace/risk.h"
 
 namespace lazuli::run {
 namespace {
@@ -99,6 +100,29 @@ Estimate estimate(const trace::Graph& graph, const std::vector<Region>& regions,
     total.gain -= std::min(recording, total.step) / 2;
   total.step += recording;
   return total;
+}
+
+int64_t runs_on_host(const trace::Graph& graph, Cause cause) {
+  constexpr int64_t most_ops = 64;
+  constexpr double compiling_for_a_device = 400e3, stalling_the_device = 25e3;
+  constexpr double bytes_copied_in_a_microsecond = 2e3;
+  if (graph.op_count() > most_ops) return 0;
+  Work work;
+  for (const trace::Node* node : graph.nodes) {
+    const trace::Signature& signature = *node->signature;
+    if (signature.folded || !signature.functions.empty() || is_collective(signature)) return 0;
+    work.add(signature);
+  }
+  int64_t copied = 0;
+  for (const trace::Cell* input : graph.inputs) {
+    // Unless the program waits anyway, it should not have to.
+    if (input->is_running && cause != Cause::read && cause != Cause::immediate_op) return 0;
+    copied += input->layout->bytes;
+  }
+  for (const trace::Cell* output : graph.outputs) copied += output->layout->bytes;
+  const double each =
+      stalling_the_device + work.time + static_cast<double>(copied) / bytes_copied_in_a_microsecond;
+  return static_cast<int64_t>(compiling_for_a_device / each);
 }
 
 }  // namespace lazuli::run

@@ -2,6 +2,7 @@
 // from the graph alone: only their ratios matter, and no clock has a say.
 #pragma once
 
+#include "run/cause.h"
 #include "run/regions.h"
 
 namespace lazuli::run {
@@ -15,5 +16,9 @@ struct Estimate {
 
 /// `overlaps` if the caller goes on recording while a program runs.
 Estimate estimate(const trace::Graph& graph, const std::vector<Region>& regions, bool overlaps);
+
+/// On an accelerator: how often a graph is better run by the host's kernels than compiled. That is
+/// only for short ones, such as those that set a model up or decide an `if`.
+int64_t runs_on_host(const trace::Graph& graph, Cause cause);
 
 }  // namespace lazuli::run

@@ -16,7 +16,13 @@ c10::Storage on_host(trace::Cell& cell) {
   return Executor::current().read(cell);
 }
 
-const pjrt::Buffer& on_device(trace::Cell& cell, int device) {
+const pjrt::Buffer& on_device(trace::Cell& cell, int device, const trace::LayoutPtr& room) {
+  const bool has_room = cell.room && room ? cell.room->hash == room->hash : cell.room == room;
+  if (!has_room) {
+    if (cell.buffer) cell.host = cell.foreseen ? cell.foreseen : on_host(cell);
+    cell.buffer = nullptr;
+    cell.room = room;
+  }
   if (!cell.buffer) cell.buffer = Executor::current().make_buffer(cell, device);
   // A program that fails may take the memory with it, so `on_host` has to ask the buffer again.
   cell.host = {};

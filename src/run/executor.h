@@ -35,7 +35,8 @@ const Executor& device_executor();
 
 /// The program that writes the cell has to have finished.
 c10::Storage on_host(trace::Cell& cell);
-const pjrt::Buffer& on_device(trace::Cell& cell, int device);
+/// A buffer that has another `room` is replaced, by way of the host.
+const pjrt::Buffer& on_device(trace::Cell& cell, int device, const trace::LayoutPtr& room = {});
 
 /// Enters a cell that has just got its memory in the ledger.
 void charge(trace::Cell& cell, Ledger& ledger);

@@ -7,9 +7,9 @@
 
 #include "run/executor.h"
 #include "run/interpreter.h"
+#include "run/openmp.h"
 #include "trace/kernel.h"
 #include "trace/op.h"
-#include "run/openmp.h"
 
 namespace lazuli::run {
 

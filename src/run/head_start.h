@@ -1,14 +1,14 @@
 #pragma once
 
+#include <optional>
 #include "base/lru.h"
 #include "trace/node.h"
-#include <optional>
 
 namespace lazuli::run {
 
 /// Decides whether the first tier starts on a *stretch*, the nodes between two cuts, while that is
-/// still being recorded. The planner never sees such a stretch, so this happens only if the last ones
-/// that opened with the same ops were not compiled, and are not about to be.
+/// still being recorded. The planner never sees such a stretch, so this happens only if the last
+/// ones that opened with the same ops were not compiled, and are not about to be.
 class HeadStart {
  public:
   /// Whether there is enough of both recording and running for them to overlap.

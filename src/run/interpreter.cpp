@@ -1,6 +1,5 @@
 #include "run/interpreter.h"
 
-
 #include "run/chain.h"
 #include "run/executor.h"
 #include "run/recipes.h"
@@ -32,15 +31,6 @@ hlo::Ints counts_of(const trace::Node& node) {
   return counts;
 }
 
-/// A result with an open size is computed at its real size, but has room for its bound.
-c10::Storage with_room(c10::Storage contents, int64_t bytes) {
-  if (std::cmp_equal(contents.nbytes(), bytes)) return contents;
-  c10::Storage storage = trace::zeros_on_host(bytes);
-  std::copy_n(static_cast<const char*>(contents.data()), contents.nbytes(),
-              static_cast<char*>(storage.mutable_data()));
-  return storage;
-}
-
 }  // namespace
 
 // A recipe checks nothing, so an op that may yet fail goes to the kernel that would say so.
@@ -68,8 +58,9 @@ void Interpretation::compute() {
   results_.resize(tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (const trace::CellPtr& cell = node_.results[i]) {
-      results_[i] =
-          with_room(keep_result(signature, tensors[i], *signature.results[i]), cell->layout->bytes);
+      // A result with an open size is computed at its real size, but has room for its bound.
+      results_[i] = trace::with_room(keep_result(signature, tensors[i], *signature.results[i]),
+                                     cell->layout->bytes);
     }
   }
 }

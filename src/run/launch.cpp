@@ -11,14 +11,18 @@
 namespace lazuli::run {
 namespace {
 
-pjrt::BufferPtr upload_pack(const trace::Graph& graph, const hlo::NumberPack& pack,
-                            PJRT_Device* device) {
+pjrt::BufferPtr upload_pack(const trace::Graph& graph, const hlo::Ints& counts,
+                            const hlo::NumberPack& pack, PJRT_Device* device) {
   const int64_t count = std::ssize(pack.numbers);
   const int64_t width = byte_size(pack.dtype);
   std::vector<std::byte> bytes(count * width);
   for (int64_t i = 0; i < count; ++i)
-    compile::number_in(graph, pack.numbers[i]).store(pack.dtype, &bytes[i * width]);
+    compile::number_in(graph, counts, pack.numbers[i]).store(pack.dtype, &bytes[i * width]);
   return Backend::get().client().upload(device, {bytes.data(), pack.dtype, {&count, 1}});
+}
+
+trace::LayoutPtr room_at(const std::vector<trace::LayoutPtr>& rooms, size_t index) {
+  return rooms.empty() ? nullptr : rooms[index];
 }
 
 [[noreturn]] void raise(lower::Raises kind, const std::string& message) {
@@ -30,8 +34,8 @@ pjrt::BufferPtr upload_pack(const trace::Graph& graph, const hlo::NumberPack& pa
 }  // namespace
 
 Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<const Program> program,
-               int device)
-    : program_(std::move(program)), outputs_(graph.outputs) {
+               int device, const hlo::Ints& counts, Headroom& headroom)
+    : program_(std::move(program)), outputs_(graph.outputs), thread_(graph.nodes.back()->thread) {
   compile::obey_thread_count();
   const compile::Interface& interface = program_->interface;
   const compile::Placement* placement = interface.placement.get();
@@ -41,12 +45,14 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
   arguments.reserve(devices.size() * (graph.inputs.size() + interface.packs.size()));
   std::vector<pjrt::BufferPtr> packs;
   for (size_t i = 0; i < devices.size(); ++i) {
-    for (trace::Cell* input : graph.inputs) {
-      arguments.push_back(placement != nullptr ? on_all_devices(*input).buffers[i]->raw()
-                                               : on_device(*input, device).raw());
+    for (size_t k = 0; k < graph.inputs.size(); ++k) {
+      trace::Cell& input = *graph.inputs[k];
+      arguments.push_back(placement != nullptr
+                              ? on_all_devices(input).buffers[i]->raw()
+                              : on_device(input, device, room_at(interface.input_rooms, k)).raw());
     }
     for (const hlo::NumberPack& pack : interface.packs) {
-      arguments.push_back(packs.emplace_back(upload_pack(graph, pack, devices[i]))->raw());
+      arguments.push_back(packs.emplace_back(upload_pack(graph, counts, pack, devices[i]))->raw());
     }
   }
   hlo::Ints kept;
@@ -55,6 +61,9 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
     if (input->shared || std::cmp_greater(c10::raw::intrusive_ptr::use_count(input), input->uses))
       kept.push_back(index);
   }
+  const bool is_on_device = !Executor::current().interprets() && placement == nullptr;
+  if (is_on_device && headroom.check(graph, *program_, kept, device)) kept = interface.donated;
+  is_sure_ = is_on_device && program_->has_succeeded;
 
   const auto promise = std::make_shared<std::promise<Clock::time_point>>();
   ended_ = promise->get_future().share();
@@ -77,6 +86,7 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
       outputs_[i]->shards = placement->shards_of(i, results, result_count);
     } else {
       outputs_[i]->buffer = std::move(results[i]);
+      outputs_[i]->room = room_at(interface.output_rooms, i);
     }
     outputs_[i]->state = trace::Cell::State::ready;
     outputs_[i]->is_running = true;
@@ -84,7 +94,11 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
     new_bytes_ += outputs_[i]->layout->bytes;
   }
   for (const CheckSite& site : interface.checks) {
-    if (graph.nodes[site.node]->in_doubt) doubter_ = graph.nodes[site.node]->thread;
+    const trace::Node& node = *graph.nodes[site.node];
+    if (node.in_doubt) doubter_ = node.thread;
+    // Without a risk, nothing was foreseen: it waits for a replica, or for Ctrl-C.
+    is_sure_ &= !node.in_doubt && node.signature->risk != trace::Signature::Risk::none &&
+                node.signature->functions.empty();
   }
   if (!interface.checks.empty()) report_ = std::move(results.back());
   nodes_ = tape.take(graph);
@@ -106,10 +120,18 @@ std::exception_ptr Launch::error_at(const CheckSite& site, const hlo::Ints& repo
   }
 }
 
+// Its outputs stay marked as running, which only keeps foresight from reading them.
+void Launch::let_go() {
+  outputs_.clear();
+  report_ = nullptr;
+  nodes_.clear();
+}
+
 std::optional<trace::Unwinding> Launch::conclude() {
   static Metric& time = Metric::named("ExecuteTime");
   for (trace::Cell* output : outputs_) output->is_running = false;
   time.add_span(start_, ended_.get());
+  program_->has_succeeded = true;
   std::optional<trace::Unwinding> unwinding;
   if (!report_) return unwinding;
   hlo::Ints report(program_->interface.report_length);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compile/backend.h"
+#include "compile/narrowing.h"
 #include "compile/partitioner.h"
 #include "run/estimates.h"
 #include "run/executor.h"
@@ -70,54 +71,55 @@ Stage Planner::advance(const trace::Graph& graph, Cause cause, int64_t missed, H
   return history.sightings == history.prepare_at ? Stage::prepare : Stage::interpret;
 }
 
-Hash Planner::note_offsets(const trace::Graph& graph, Hash key, History& history) {
-  size_t position = 0;
-  for (const trace::Node* node : graph.nodes) {
-    for (size_t i = 0; i < node->offsets.size(); ++i, ++position) {
-      const int64_t offset = node->offsets[i];
-      if (position == history.offsets.size()) history.offsets.push_back(offset);
-      if (history.offsets[position] == offset) {
-        if (offset != 0) key.add(Hash(position, offset));
-      } else {
-        history.offsets[position] = -1;
-        history.moving.resize(history.offsets.size());
-        history.moving[position] = true;
-        const trace::Signature::Operand& operand = node->signature->operands[i];
-        const int64_t bytes = node->signature->inputs[operand.input]->bytes;
-        key.add(Hash(position, -1 - lower::access_kind(bytes, operand.view, offset)));
-      }
-    }
+Schedule Planner::for_device(const trace::Graph& graph, Cause cause) {
+  const Backend& backend = Backend::get();
+  Hash identity = graph.identity();
+  if (backend.is_partitioned()) identity.add(compile::placement_hash(graph));
+  History& history = histories_[identity];
+  const Hash key = history.offsets.note(graph, identity);
+  ++history.sightings;
+  if (backend.settings.tier == Tier::automatic && !backend.is_partitioned() &&
+      !compile::narrows_floats() && history.sightings <= runs_on_host(graph, cause)) {
+    return {};
   }
-  return key;
+  const bool follows_padded = std::ranges::any_of(
+      graph.inputs, [](const trace::Cell* input) { return input->room != nullptr; });
+  if (backend.settings.pads_sizes && !backend.is_partitioned() &&
+      (!history.has_own_program || follows_padded)) {
+    if (std::optional<Padded> padded = padder_.plan(graph, history.sightings))
+      return {Stage::launch, {}, {true, padded->key, padded->moving, padded}};
+  }
+  history.has_own_program = true;
+  return {Stage::launch, {}, {true, key, history.offsets.moving()}};
 }
 
-Schedule Planner::schedule(const trace::Graph& graph, Cause cause, bool may_divide, int64_t missed) {
+Schedule Planner::schedule(const trace::Graph& graph, Cause cause, bool may_divide,
+                           int64_t missed) {
+  if (!Executor::current().interprets()) return for_device(graph, cause);
   const Tier tier = chosen_tier();
   if (tier == Tier::interpreted || tier == Tier::direct) return {.interpreted_runs = never};
   if (tier == Tier::automatic && is_trifle(graph)) return {};
-  Hash identity = graph.identity();
-  if (Backend::get().is_partitioned()) identity.add(compile::placement_hash(graph));
-  // Where there is no first tier, each launch waits for the last, and that costs too much.
-  may_divide &= Executor::current().interprets();
+  const Hash identity = graph.identity();
   History& history = histories_[Hash(identity.low() + (may_divide ? 1 : 0), identity.high())];
-  const Hash key = note_offsets(graph, identity, history);
+  const Hash key = history.offsets.note(graph, identity);
   // Most graphs never come again, so the first sighting costs no more than this.
   if (may_divide && history.sightings == (tier == Tier::compiled ? 0 : 1))
     history.regions = find_regions(graph);
   ++history.sightings;
-  const Stage stage = tier == Tier::compiled ? Stage::launch : advance(graph, cause, missed, history);
+  const Stage stage =
+      tier == Tier::compiled ? Stage::launch : advance(graph, cause, missed, history);
   if (stage == Stage::interpret) {
     if (!history.has_estimate) return {};
     return {.interpreted_runs = std::max<int64_t>(history.prepare_at - history.sightings - 1, 0)};
   }
-  return {stage, history.regions, {stage == Stage::launch, key, history.moving}};
+  return {stage, history.regions, {stage == Stage::launch, key, history.offsets.moving()}};
 }
 
 Plan Planner::plan(const trace::Graph& region, Stage stage) {
   const Hash identity = region.identity();
   History& history = histories_[identity];
-  const Hash key = note_offsets(region, identity, history);
-  return {stage == Stage::launch, key, history.moving};
+  const Hash key = history.offsets.note(region, identity);
+  return {stage == Stage::launch, key, history.offsets.moving()};
 }
 
 }  // namespace lazuli::run

@@ -3,6 +3,7 @@
 #include "base/lru.h"
 #include "run/cause.h"
 #include "run/fringes.h"
+#include "run/padding/padder.h"
 #include "run/regions.h"
 
 namespace lazuli::run {
@@ -18,6 +19,7 @@ struct Plan {
   bool compile = false;
   Hash key;                  // of the program
   std::vector<bool> moving;  // as `generate` takes it
+  std::optional<Padded> padded;
 };
 
 struct Schedule {
@@ -38,6 +40,7 @@ class Planner {
   Schedule schedule(const trace::Graph& graph, Cause cause, bool may_divide, int64_t missed);
   /// The program for one of a schedule's regions.
   Plan plan(const trace::Graph& region, Stage stage);
+  void give_up(const Padded& padded) { padder_.give_up(padded); }
 
  private:
   static constexpr int64_t never = std::numeric_limits<int64_t>::max();
@@ -48,16 +51,17 @@ class Planner {
     int64_t prepare_at = never, launch_at = never;  // in sightings
     int64_t rivals = 0;  // other shapes of the same ops that it knows to have been compiled
     std::vector<Region> regions;
-    hlo::Ints offsets;  // at the first sighting
-    std::vector<bool> moving;
+    Offsets offsets;
+    bool has_own_program = false;  // where the others of its family may be padded
   };
 
   static constexpr size_t remembered = 4096;
 
   Stage advance(const trace::Graph& graph, Cause cause, int64_t missed, History& history);
-  static Hash note_offsets(const trace::Graph& graph, Hash key, History& history);
+  Schedule for_device(const trace::Graph& graph, Cause cause);
 
   FringeFinder fringes_;
+  Padder padder_;
   Lru<History> histories_{remembered};
   Lru<int64_t> shapes_compiled_{remembered};  // by outline
 };

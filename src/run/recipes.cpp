@@ -9,9 +9,9 @@
 #include "hlo/elementwise.h"
 #include "hlo/work.h"
 #include "pjrt/recycling.h"
+#include "run/crew.h"
 #include "run/executor.h"
 #include "trace/kernel.h"
-#include "run/crew.h"
 
 namespace lazuli::run {
 namespace {
@@ -29,8 +29,8 @@ bool is_plain(const trace::Signature::Operand& operand) {
 void add_recipe(trace::Signature& signature, const hlo::Values& operands,
                 const trace::Applied& applied) {
   const Tier tier = Backend::get().settings.tier;
-  if (!Executor::current().interprets() || tier == Tier::interpreted) return;
   signature.multiply_adds = hlo::multiply_adds(hlo::Builder::current().main());
+  if (!Executor::current().interprets() || tier == Tier::interpreted) return;
   if (!std::ranges::all_of(signature.operands, is_plain)) return;
   std::vector<cpu::Laid> given;
   given.reserve(operands.size());

@@ -1,10 +1,9 @@
 #include "run/runtime.h"
 
-#include <ranges>
 #include <c10/util/ScopeExit.h>
+#include <ranges>
 
 #include "compile/embedder.h"
-#include "compile/preferences.h"
 #include "run/capture.h"
 #include "run/executor.h"
 #include "run/foresight.h"
@@ -14,30 +13,11 @@
 #include "trace/recording.h"
 #include "trace/risk.h"
 #include "trace/shards.h"
-#include "run/openmp.h"
 
 namespace lazuli::run {
 
-using compile::Compilation;
 using compile::embedder;
 using trace::Cell;
-
-namespace {
-
-template <class Future>
-bool is_ready(const Future& future) {
-  return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-}
-
-std::string message_of(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const std::exception& known) {
-    return known.what();
-  }
-}
-
-}  // namespace
 
 ThreadMode& thread_mode() {
   thread_local ThreadMode mode;
@@ -118,114 +98,6 @@ void Runtime::unwind(trace::Unwinding& unwinding) {
   failures_.add(unwinding);
 }
 
-// Op by op, the interpreter finds the one that cannot have its memory, and spares the rest.
-void Runtime::recover(Lock& lock, trace::Nodes nodes, const std::exception_ptr& error) {
-  const trace::ThreadId thread = nodes.back()->thread;
-  interpret_all(lock, std::move(nodes));
-  if (Backend::get().settings.tier == Tier::automatic && Executor::current().interprets()) {
-    if (!failures_.has_one_for(thread)) {
-      TORCH_WARN_ONCE("torch_xla ran a graph op by op, because XLA could not: ", message_of(error));
-    }
-  } else {
-    failures_.add(thread, error);
-  }
-}
-
-void Runtime::settle(Lock& lock) {
-  while (backlog_.is_open() || (in_flight_ && !is_ready(in_flight_->ended()))) {
-    if (backlog_.is_open()) {
-      catch_up(lock);
-      continue;
-    }
-    const auto ended = in_flight_->ended();
-    const Unlocked unlocked(lock);
-    compile::wait_for(ended);
-  }
-  if (!in_flight_) return;
-  Launch launch = std::move(*in_flight_);
-  in_flight_.reset();
-  try {
-    if (std::optional<trace::Unwinding> unwinding = launch.conclude()) unwind(*unwinding);
-    safe_bytes_ = std::max(safe_bytes_, launch.new_bytes());
-  } catch (const Error&) {
-    recover(lock, launch.retract(), std::current_exception());
-  }
-}
-
-void Runtime::prepare(const trace::Graph& graph, const Plan& plan, const Occasion& occasion) {
-  const compile::Target target = compile::current_target();
-  if (find_program(plan.key, target).valid()) return;
-  watcher_->compiling(graph, plan, occasion);
-  try {
-    start_compilation(plan.key, target, generate(graph, target, plan.moving), /*ahead=*/true);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the launch meets it again, and says so
-  }
-}
-
-bool Runtime::try_running(Lock& lock, const trace::Graph& graph, Stage stage, const Plan& plan,
-                          const Occasion& occasion, Awaited& awaited) {
-  if (stage == Stage::launch) return try_launch(lock, graph, plan, occasion, awaited);
-  if (stage == Stage::prepare) prepare(graph, plan, occasion);
-  watcher_->running(graph, plan, occasion);
-  interpret_all(lock, tape_.take(graph));
-  return true;
-}
-
-bool Runtime::try_regions(Lock& lock, const trace::Graph& graph, const Schedule& schedule,
-                          const Occasion& occasion) {
-  std::vector<uint64_t> times(graph.nodes.size());
-  std::ranges::transform(graph.nodes, times.begin(), &trace::Node::time);
-  std::span<const uint64_t> left = times;
-  for (const Region& region : schedule.regions) {
-    const Stage stage = region.is_wide ? Stage::interpret : schedule.stage;
-    Awaited awaited;
-    for (bool is_done = false; !is_done;) {
-      settle(lock);
-      raise_unreported(lock);
-      const std::optional<trace::Graph> part = tape_.part(left.first(region.length));
-      if (!part || needs_thread_that_is_away(*part)) return false;
-      const Plan plan = region.is_wide ? Plan() : planner_.plan(*part, stage);
-      is_done = try_running(lock, *part, stage, plan, occasion, awaited);
-    }
-    left = left.subspan(region.length);
-  }
-  return true;
-}
-
-bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan,
-                         const Occasion& occasion, Awaited& awaited) {
-  static Counter& hits = Counter::named("CachedCompile");
-  static Counter& launches = Counter::named("ExecuteComputation");
-  const bool was_awaited = awaited.second.valid() && awaited.first == plan.key;
-  const compile::Target target = compile::current_target();
-  Compilation compilation = was_awaited ? awaited.second : find_program(plan.key, target);
-  try {
-    if (!compilation.valid()) {
-      watcher_->compiling(graph, plan, occasion);
-      compilation = start_compilation(plan.key, target, generate(graph, target, plan.moving));
-    } else if (is_ready(compilation)) {
-      watcher_->running(graph, plan, occasion);
-      in_flight_.emplace(tape_, graph, compilation.get(), device_);
-      keep_openmp_from_spinning();
-      launches.add();
-      hits.add(was_awaited ? 0 : 1);
-      return true;
-    }
-  } catch (const Error&) {
-    recover(lock, tape_.take(graph), std::current_exception());
-    return true;
-  }
-  awaited = {plan.key, compilation};
-  const int64_t ops = graph.op_count();
-  const Clock::time_point start = Clock::now();
-  {
-    const Unlocked unlocked(lock);
-    compile::wait_for_compilation(compilation, ops);
-  }
-  watcher_->compiled(Clock::now() - start);
-  return false;
-}
-
 trace::Roots Runtime::roots_of(Cause cause) const {
   if (cause == Cause::too_much_pending) return {};
   if (cause != Cause::exit) return {trace::this_thread()};
@@ -255,7 +127,10 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
   }
   if (head_start_.is_on() && head_start_.was_taken()) hand_over(0);
   const int64_t missed = head_start_.missed();
-  const auto end_stretch = c10::make_scope_exit([&] { head_start_.was_cut(); });
+  const auto end_stretch = c10::make_scope_exit([&] {
+    head_start_.was_cut();
+    turns_before_cut_ = backlog_.last_turn();
+  });
   if (head_start_.was_taken()) {
     static Counter& graphs = Counter::named("InterpretedGraph");
     graphs.add();
@@ -263,7 +138,7 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
   }
   Awaited awaited;
   while (!tape_.nodes().empty()) {
-    settle(lock);
+    clear_the_way(lock);
     raise_unreported(lock);
     trace::Graph graph = tape_.select(roots, wanted);
     if (graph.nodes.empty()) break;
@@ -276,7 +151,7 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
       graph = std::move(*part);
     const size_t count = thread_mode().full_graph ? graph.nodes.size() : planner_.first_part(graph);
     if (count < graph.nodes.size()) graph = tape_.front(std::move(graph), count);
-    const Schedule schedule = 
+    const Schedule schedule =
         planner_.schedule(graph, occasion.cause, !thread_mode().full_graph, missed);
     if (schedule.stage != Stage::interpret) head_start_.compiled();
     if (schedule.interpreted_runs) head_start_.planned(*schedule.interpreted_runs);
@@ -358,7 +233,9 @@ void Runtime::wait() {
 trace::CellPtr Runtime::compute(Lock& lock, trace::Slot& slot, const Occasion& occasion) {
   Capture::forbid("reads a tensor's value");
   trace::CellPtr cell = slot.cell;
-  if (cell->state == Cell::State::pending && head_start_.was_taken()) cut(lock, occasion);
+  const bool is_of_this_stretch =
+      cell->state == Cell::State::pending || cell->turn > turns_before_cut_;
+  if (is_of_this_stretch && head_start_.was_taken()) cut(lock, occasion);
   settle(lock);
   while (cell->state == Cell::State::pending) {
     if (!away_.empty() && is_away(cell->producer->thread)) {
@@ -387,8 +264,8 @@ HostContents Runtime::read(trace::Slot& slot, const Occasion& occasion) {
 
 bool Runtime::may_need_value(const trace::Slot& slot) {
   const Lock lock = this->lock();
-  return slot.cell->has_value() &&
-         (in_flight_ || backlog_.is_open() || !tape_.nodes().empty() || !away_.empty() || !failures_.empty());
+  return slot.cell->has_value() && (in_flight_ || backlog_.is_open() || !tape_.nodes().empty() ||
+                                    !away_.empty() || !failures_.empty());
 }
 
 void Runtime::upload(trace::Slot& slot, trace::LayoutPtr layout, c10::Storage contents) {
@@ -435,8 +312,9 @@ void Runtime::inspect(const std::vector<trace::Slot*>& slots,
   while (!away_.empty()) await_return(lock);
   is_inspected_ = true;
   if (head_start_.was_taken()) {
-    TORCH_WARN("The start of this graph has already run, as it has come several times and was not "
-               "compiled. From the next one on, graphs stay whole until they are cut.");
+    TORCH_WARN(
+        "The start of this graph has already run, as it has come several times and was not "
+        "compiled. From the next one on, graphs stay whole until they are cut.");
     settle(lock);
   }
   tape_.put_back(trace::unfold(tape_.take_all()));

@@ -4,13 +4,13 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "run/backlog.h"
 #include "run/failures.h"
+#include "run/head_start.h"
 #include "run/interruption.h"
 #include "run/launch.h"
 #include "run/steps.h"
 #include "run/watcher.h"
-#include "run/backlog.h"
-#include "run/head_start.h"
 
 namespace lazuli::run {
 
@@ -30,8 +30,9 @@ struct HostContents {
 
 /// One device: its pending work, and the running of it.
 ///
-/// At most one program is in flight. The next step is recorded meanwhile, but launched only once
-/// that program is known to have succeeded, so that a failure can always be undone.
+/// While a program is in flight the next step is recorded, but launched only once that program is
+/// known to have succeeded, so that a failure can always be undone. On an accelerator, a step
+/// also queues behind programs that are sure to succeed.
 ///
 /// A stretch that is going to be interpreted may instead be given a head start: its nodes go to
 /// the backlog as they are recorded.
@@ -119,7 +120,12 @@ class Runtime {
   /// Lets Python handle signals, and returns those of the nodes that are then still to run.
   trace::Nodes heed_signals(Lock& lock, trace::Nodes nodes, const std::optional<LoopLeft>& left);
   void recover(Lock& lock, trace::Nodes nodes, const std::exception_ptr& error);
+  /// Waits for all that runs, and undoes what follows from a failure.
   void settle(Lock& lock);
+  /// As much of that as the next launch needs.
+  void clear_the_way(Lock& lock);
+  /// Until no more than `left` of those that were let go are in flight.
+  void await_queued(Lock& lock, size_t left);
   void unwind(trace::Unwinding& unwinding);
 
   static constexpr size_t most_signatures = 1 << 16;
@@ -135,8 +141,11 @@ class Runtime {
   Planner planner_;
   std::unique_ptr<Watcher> watcher_ = Watcher::make();
   std::optional<Launch> in_flight_;
+  std::deque<Launch> queued_;  // before that one, and let go
+  Headroom headroom_;
   HeadStart head_start_;
-  Backlog backlog_{ledger_};  // never open while a program is in flight
+  Backlog backlog_{ledger_};       // never open while a program is in flight
+  uint64_t turns_before_cut_ = 0;  // of the backlog
   bool is_inspected_ = false;
   /// A program that asks for more may be refused. None has asked for more and succeeded.
   int64_t safe_bytes_ = 64 << 20;

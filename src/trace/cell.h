@@ -5,9 +5,9 @@
 #include <exception>
 
 #include "base/ledger.h"
+#include "base/pooled.h"
 #include "pjrt/client.h"
 #include "trace/layout.h"
-#include "base/pooled.h"
 
 namespace lazuli::trace {
 
@@ -51,6 +51,7 @@ struct Cell : c10::intrusive_ptr_target, Pooled {
   uint64_t turn = 0;        // in which a backlog fills it, if one does
   c10::Storage host;
   pjrt::BufferPtr buffer;
+  LayoutPtr room;  // if not null, the larger array that `buffer` is; the value lies at its start
   std::shared_ptr<const Shards> shards;  // in place of `buffer`, under SPMD
   Charge charge;                         // for its memory, until a newer cell takes that over
   std::exception_ptr error;

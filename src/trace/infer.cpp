@@ -190,12 +190,19 @@ int64_t bytes_of(const Signature::Operand& operand) {
 
 void summarise(Signature& signature) {
   std::vector<int32_t> users(signature.inputs.size());
-  for (const Signature::Operand& operand : signature.operands) {
-    ++users[operand.input];
-    signature.bytes_moved += bytes_of(operand);
-  }
   for (const LayoutPtr& result : signature.results)
     signature.bytes_moved += result ? result->bytes : 0;
+  // Such as an embedding, which reads no more of its table than it gives.
+  const std::string& name = signature.op->name;
+  const bool looks_up = signature.written_operands.empty() &&
+                        (name == "aten::embedding" || name == "aten::index_select" ||
+                         name == "aten::index" || name == "aten::gather");
+  const int64_t most_read = looks_up ? signature.bytes_moved : INT64_MAX;
+  for (const Signature::Operand& operand : signature.operands) {
+    ++users[operand.input];
+    const bool is_table = &operand == signature.operands.data();
+    signature.bytes_moved += is_table ? std::min(bytes_of(operand), most_read) : bytes_of(operand);
+  }
   std::vector<bool> listed(signature.inputs.size());
   for (const int32_t index : signature.written_operands) {
     const Signature::Operand& operand = signature.operands[index];

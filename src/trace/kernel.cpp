@@ -86,6 +86,14 @@ c10::Storage zeros_on_host(int64_t bytes) {
   return storage;
 }
 
+c10::Storage with_room(c10::Storage contents, int64_t bytes) {
+  if (std::cmp_equal(contents.nbytes(), bytes)) return contents;
+  c10::Storage storage = zeros_on_host(bytes);
+  std::copy_n(static_cast<const char*>(contents.data()), contents.nbytes(),
+              static_cast<char*>(storage.mutable_data()));
+  return storage;
+}
+
 c10::Storage copy_on_host(const c10::Storage& source) {
   c10::Storage storage = allocate_host(static_cast<int64_t>(source.nbytes()));
   if (source.nbytes() > 0) std::memcpy(storage.mutable_data(), source.data(), source.nbytes());

@@ -20,6 +20,8 @@ class PlainDispatch {
 
 c10::Storage allocate_host(int64_t bytes);
 c10::Storage zeros_on_host(int64_t bytes);
+/// The contents, followed by zeros if they are fewer than `bytes`.
+c10::Storage with_room(c10::Storage contents, int64_t bytes);
 c10::Storage copy_on_host(const c10::Storage& source);
 /// `owner`, if any, lives as long as the result.
 c10::Storage borrow_host(void* data, int64_t bytes, std::shared_ptr<void> owner = nullptr);

@@ -44,7 +44,8 @@ void note_checks(Signature& signature, const std::vector<lower::Check>& checks,
       signature.demands.push_back({*operand, check.demand.allowed});
     }
   }
-  signature.risk = checks.empty()                              ? Signature::Risk::none
+  // No step waits to learn whether another replica has failed.
+  signature.risk = checks.empty() || is_collective(signature)  ? Signature::Risk::none
                    : signature.demands.size() == checks.size() ? Signature::Risk::demands_met
                                                                : Signature::Risk::running_it;
 }

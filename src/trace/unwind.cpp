@@ -23,6 +23,7 @@ void take_value(Cell& cell, Cell& old) {
   cell.state = old.state;
   cell.host = old.host;
   cell.buffer = old.buffer;
+  cell.room = old.room;
   cell.shards = old.shards;
   cell.one_memory = old.one_memory;
   cell.error = old.error;

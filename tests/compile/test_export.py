@@ -57,6 +57,24 @@ def test_another_process_runs_the_folder_without_the_model(tmp_path):
     run_script(source, tmp_path, XLA_CPU_AS_ACCELERATOR="1")
 
 
+def test_the_program_is_a_portable_artifact_without_chlo(tmp_path):
+    class Special(nn.Module):
+        def forward(self, x):
+            y = x.sigmoid()
+            inverses = y.asin(), y.acos(), x.atan(), x.asinh(), (y + 1).acosh(), y.atanh()
+            others = x.erf(), x.erfc(), y.erfinv(), y.lgamma(), y.digamma(), x.sinh(), x.cosh()
+            return *inverses, *others, x.tan(), y.polygamma(2), x.nextafter(y), *x.topk(3)
+
+    x = torch.randn(2, 9)
+    converted(Special(), x).save(tmp_path)
+    loaded = StableHLOGraphModule.load(tmp_path)
+    artifact = (tmp_path / "forward.mlirbc").read_bytes()
+    assert artifact == loaded.get_stablehlo_bytecode()
+    assert artifact.startswith(b"ML\xefR") and b"StableHLO_v1.4.0" in artifact
+    assert b"chlo" not in artifact and "chlo" not in (tmp_path / "forward.mlir").read_text()
+    torch.testing.assert_close(on_host(loaded(x)), Special()(x), rtol=1e-4, atol=1e-5)
+
+
 def test_the_example(tmp_path, monkeypatch, capsys):
     def scores(action):
         monkeypatch.setattr("sys.argv", ["", action, str(tmp_path / "exported")])
@@ -69,18 +87,23 @@ def test_the_example(tmp_path, monkeypatch, capsys):
 
 def test_options_that_cannot_be_met_are_refused(tmp_path):
     program = StableHLOGraphModule.load(VERSION_1)
-    assert program.get_stablehlo_bytecode().decode() == program.get_stablehlo_text()
     program.save(tmp_path / "a", stablehlo.StableHLOExportOptions(inline_all_constant=False))
     with pytest.raises(NotImplementedError, match="always has its weights"):
         program.save(tmp_path / "b", stablehlo.StableHLOExportOptions(save_weights=False))
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
 
 
-@pytest.mark.parametrize("source", ["version 1", "fresh", "functional"])
-def test_state_random_numbers_checks_and_nesting(source):
+@pytest.mark.parametrize("source", ["version 1", "version 2", "saved again", "fresh", "functional"])
+def test_state_random_numbers_checks_and_nesting(source, saved):
     ids = torch.tensor([2, 0])
     if source == "version 1":
         program = StableHLOGraphModule.load(VERSION_1)
+    elif source == "version 2":
+        program = StableHLOGraphModule.load(VERSION_1.with_name("exported-v2"))
+    elif source == "saved again":
+        StableHLOGraphModule.load(saved).save(saved)
+        assert (saved / "forward.mlirbc").exists()
+        program = StableHLOGraphModule.load(saved)
     else:
         exported = torch.export.export(Small(), (ids,), {"scale": 2})
         exported = exported.run_decompositions({}) if source == "functional" else exported
@@ -150,8 +173,8 @@ def test_what_stablehlo_cannot_hold_is_named(function, named):
 
 
 def test_a_newer_or_absent_folder_is_refused_by_name(saved):
-    (saved / "manifest.json").write_text('{"format": "lazuli-stablehlo", "version": 2}')
-    with pytest.raises(ValueError, match="my model' has version 2"):
+    (saved / "manifest.json").write_text('{"format": "lazuli-stablehlo", "version": 3}')
+    with pytest.raises(ValueError, match="my model' has version 3"):
         StableHLOGraphModule.load(saved)
     with pytest.raises(FileNotFoundError, match="elsewhere"):
         StableHLOGraphModule.load(saved / "elsewhere")

@@ -119,7 +119,7 @@ def _try_damage(folder, choose):
 
 def _try_nonsense(folder, choose):
     """With right checksums it is another model, so any result will do."""
-    path = folder / choose.choice([files.MANIFEST] * 4 + [files.WEIGHTS, files.STABLEHLO])
+    path = folder / choose.choice([files.MANIFEST] * 4 + [files.WEIGHTS, files.TEXT])
     contents = path.read_bytes()
     if path.name == files.MANIFEST:
         path.write_text(json.dumps(_edited(json.loads(contents), choose)))
@@ -132,7 +132,7 @@ def _try_nonsense(folder, choose):
         assert "exported" in str(error), error
     except (RuntimeError, IndexError):
         # XLA reads it at the first call, and it holds the checks of indices.
-        assert path.name == files.STABLEHLO
+        assert path.name == files.TEXT
     path.write_bytes(contents)
     files.write_sums(folder)
 

@@ -105,7 +105,7 @@ def test_an_accelerator_finds_eigenvectors_itself(tmp_path):
         torch.testing.assert_close(a @ vectors, vectors * values[:, None], rtol=0, atol=1e-4)
         assert not met.executed_fallback_ops()
     """
-    run_script(source, tmp_path, XLA_CPU_AS_ACCELERATOR="1")
+    run_script(source, tmp_path, XLA_CPU_AS_ACCELERATOR="1", XLA_TIER="compiled")
 
 
 def test_fourier_transforms():

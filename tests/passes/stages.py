@@ -7,8 +7,6 @@ import torch
 
 import torch_xla
 
-TARGETS = {"portable": (False, False), "cpu": (True, True), "cpu without kernels": (True, False)}
-
 
 def rand(*shape, dtype=torch.float32):
     return torch.rand(shape).to("xla", dtype).detach()
@@ -16,7 +14,7 @@ def rand(*shape, dtype=torch.float32):
 
 def stages(tensors, target="cpu"):
     tensors = [tensors] if isinstance(tensors, torch.Tensor) else list(tensors)
-    return dict(torch_xla._XLAC._stages_of(tensors, *TARGETS[target]))
+    return dict(torch_xla._XLAC._stages_of(tensors, target))
 
 
 def instructions(text):

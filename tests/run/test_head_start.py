@@ -152,7 +152,7 @@ def test_a_loop_that_is_never_read_is_still_cut(run):
     run("""
         learn(lambda x: layers(x).cpu())
         layers(torch.ones(4, 256).to("xla"), 3000)
-        assert 0 < overlapped() < 400 and met.counter_value("InterpretedGraph") > 1
+        assert overlapped() > 0 and met.counter_value("InterpretedGraph") > 10
     """)
 
 

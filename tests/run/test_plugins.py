@@ -65,6 +65,7 @@ def pretend_cuda(monkeypatch, missing="nothing", driver=13000, status=0):
             raise OSError(f"{path}: cannot open shared object file")
         return SimpleNamespace(
             cuDriverGetVersion=lambda version: setattr(version._obj, "value", driver),
+            cudnnGetVersion=lambda: 91200,
             cuInit=lambda _: status,
             cuGetErrorString=lambda _, text: setattr(text._obj, "value", b"no device is detected"),
         )

@@ -58,13 +58,13 @@ _state = _ThreadState()
 _last_steps: "weakref.WeakKeyDictionary[Optimizer, _LastStep]" = weakref.WeakKeyDictionary()
 
 
-def _settle(*_: object) -> None:
+def _settle(*_: object, has_yet_to_run: bool = False) -> None:
     """Restores what a failure has undone, and forgets what none can undo any more."""
     snapshots, _state.snapshots = _state.snapshots, []
     for snapshot in reversed(snapshots):
         if _XLAC._was_undone(snapshot.time):
             snapshot.restore()
-        elif _XLAC._time_in_doubt(snapshot.device) is not None:
+        elif has_yet_to_run or _XLAC._time_in_doubt(snapshot.device) is not None:
             _state.snapshots.insert(0, snapshot)
 
 
@@ -90,7 +90,7 @@ def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, 
         _last_steps[optimizer] = _LastStep(_state.syncs)
         optimizer.register_state_dict_pre_hook(_settle)
         optimizer.register_load_state_dict_pre_hook(_settle)
-    time = _XLAC._time_in_doubt(device)
+    time = _XLAC._time_in_doubt(device) or _XLAC._time_at_risk()
     has_closure = any(map(callable, (*args[1:], *kwargs.values())))  # its ops are still to come
     if time is not None or (has_closure and _last_steps[optimizer].was_in_doubt):
         _state.snapshots.append(_Snapshot(optimizer, device, time or 0))
@@ -109,7 +109,7 @@ def _after_step(optimizer: Optimizer, *_: object) -> None:
         if time is not None and not marks_steps:
             _XLAC._resolve_doubts(device)  # or the error would come some steps later
     finally:
-        _settle()
+        _settle(has_yet_to_run=_XLAC._time_at_risk() is not None)
 
 
 def install() -> None:

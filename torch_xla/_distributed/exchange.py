@@ -73,7 +73,7 @@ def all_to_all(
 
 def transpose(group: Group, stacked: torch.Tensor) -> torch.Tensor:
     """Row j of replica i becomes row i of replica j."""
-    return all_to_all(group, stacked, [1] * group.size, [1] * group.size)
+    return _linear(stacked, group.all_to_all, lambda rows: transpose(group, rows))
 
 
 def reduce_scatter(group: Group, name: str, stacked: torch.Tensor) -> torch.Tensor:

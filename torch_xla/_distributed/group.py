@@ -1,7 +1,8 @@
 """Groups of replicas, and the four exchanges from which all collectives are made.
 
 Each exchange is an op whose CPU kernel calls Gloo (src/device/own_ops/collectives.cpp), so on the
-device it is recorded and run like any other.
+device it is recorded and run like any other. Where the replicas' clients have met, those of all
+replicas are lowered to XLA's own collectives.
 """
 
 import atexit
@@ -19,6 +20,7 @@ import torch.distributed as dist
 from torch_xla import _XLAC
 from torch_xla._compat import distributed as compat
 from torch_xla._distributed import replicas as _replicas
+from torch_xla.experimental import plugins
 
 Groups = Sequence[Sequence[int]] | None
 _Tensors = Sequence[torch.Tensor]
@@ -96,14 +98,28 @@ class Group:
         self.rank, self.size = rank, size
         self._name = f"torch_xla/{next(self._numbers)}"
         if size > 1:
+            if plugins._clients_meet():
+                _XLAC._device_count()  # which waits for all, so none may be left waiting elsewhere
             self.gloo = connect(store, rank, size, timeout)
             self._registered = compat.register_group(self._name, store, self.gloo)
             atexit.unregister(_finish_at_exit)
             atexit.register(_finish_at_exit)
 
-    def _call(self, op: Callable[..., object], device: torch.device, *arguments: object) -> object:
+    @functools.cached_property
+    def _for_xla(self) -> list[int]:
+        """The replicas, if XLA can exchange among them."""
+        is_whole = self.size == _replicas.place().size and plugins._clients_meet()
+        return list(self.members or range(self.size)) if is_whole else []
+
+    def _call(
+        self,
+        op: Callable[..., object],
+        device: torch.device,
+        *arguments: object,
+        by_xla: bool = True,
+    ) -> object:
         with _turn.lock, torch.no_grad():
-            return op(_turn.take(device), *arguments, self._name)
+            return op(_turn.take(device), *arguments, self._name, self._for_xla if by_xla else [])
 
     def _by_kind(
         self, op: Callable[..., object], tensors: _Tensors, *arguments: int
@@ -135,9 +151,18 @@ class Group:
         return self._call(torch.ops.lazuli.all_gather, tensor.device, tensor)  # type: ignore[return-value]
 
     def all_to_all(
-        self, tensor: torch.Tensor, sent: Sequence[int], received: Sequence[int]
+        self,
+        tensor: torch.Tensor,
+        sent: Sequence[int] | None = None,
+        received: Sequence[int] | None = None,
     ) -> torch.Tensor:
-        """Sends `sent[i]` rows to replica i, and joins the `received[i]` rows that come from it."""
+        """Sends `sent[i]` rows to replica i, and joins the `received[i]` rows that come from it.
+
+        Either all replicas give those, or none does. Then the parts are equal.
+        """
+        is_even = sent is None or received is None
+        if sent is None or received is None:
+            sent = received = [len(tensor) // self.size] * self.size
         for counts in (sent, received):
             if len(counts) != self.size or min(counts) < 0:
                 raise ValueError(f"Expected {self.size} split sizes from 0 up, but got {counts}.")
@@ -145,7 +170,8 @@ class Group:
             raise ValueError(f"The split sizes {sent} do not add up to size 0 of {tensor.shape}.")
         if self.size == 1:
             return tensor.detach().clone(memory_format=torch.contiguous_format)
-        return self._call(torch.ops.lazuli.all_to_all, tensor.device, tensor, sent, received)  # type: ignore[return-value]
+        op = torch.ops.lazuli.all_to_all
+        return self._call(op, tensor.device, tensor, sent, received, by_xla=is_even)  # type: ignore[return-value]
 
     def gather_bytes(self, payload: bytes) -> list[bytes]:
         """Waits for all replicas."""

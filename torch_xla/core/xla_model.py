@@ -178,8 +178,10 @@ def get_stablehlo(tensors: Sequence[torch.Tensor] | None = None) -> str:
 
 
 def get_stablehlo_bytecode(tensors: Sequence[torch.Tensor] | None = None) -> bytes:
-    """`get_stablehlo` in UTF-8, which MLIR's parser and PJRT take in place of bytecode."""
-    return get_stablehlo(tensors).encode()
+    """The same as a portable artifact, which has StableHLO's guarantee of compatibility."""
+    from torch_xla._compile.export import artifacts
+
+    return artifacts.from_text(get_stablehlo(tensors))
 
 
 def optimization_barrier_(tensors: Sequence[torch.Tensor]) -> None:

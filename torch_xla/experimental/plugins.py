@@ -4,13 +4,16 @@ import importlib.metadata
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
+
+import torch.distributed as dist
 
 from torch_xla import _XLAC
 from torch_xla._core import cuda as _cuda
 from torch_xla._distributed import replicas as _replicas
 from torch_xla._distributed import spmd as _spmd
 
-_Options = Mapping[str, bool | int | float | str]
+_Options = Mapping[str, bool | int | float | str | list[int]]
 
 
 class DevicePlugin:
@@ -40,8 +43,15 @@ class DevicePlugin:
         """Called instead in a worker, which is to use one device."""
 
     def requires_xla_coordinator(self) -> bool:
-        """Whether the clients of several workers have to find each other, which is refused."""
+        """Whether the clients of several workers meet, and so have XLA's own collectives.
+
+        They then get a key-value store, and the options `node_id` and `num_nodes`.
+        """
         return False
+
+    def library_versions(self) -> str:
+        """Those that compiled programs depend on. The disk cache keeps each set's apart."""
+        return ""
 
 
 def _installed(files: Mapping[str, str], device: str, requirement: str) -> str:
@@ -118,6 +128,8 @@ class _CudaPlugin(DevicePlugin):
 
     def configure_single_process(self) -> None:
         cuda = self._cuda_version()
+        if cuda and not _XLAC._text_setting("CUDA_LIBRARY_PATH"):
+            _cuda.check_plugin_version(cuda)
         _cuda.start_driver(cuda)
         if cuda:
             _cuda.load_libraries(cuda)
@@ -136,7 +148,19 @@ class _CudaPlugin(DevicePlugin):
         return flags
 
     def client_create_options(self) -> _Options:
-        return {"preallocate": _XLAC._flag_setting("PJRT_ALLOCATOR_PREALLOCATE", False)}
+        preallocates = _XLAC._flag_setting("PJRT_ALLOCATOR_PREALLOCATE", False)
+        is_async = _XLAC._flag_setting("PJRT_ALLOCATOR_CUDA_ASYNC", False)
+        return {
+            "preallocate": preallocates,
+            "memory_fraction": _cuda.memory_fraction(0.75 if preallocates else 0.95),
+            "allocator": "cuda_async" if is_async else "default",
+        }
+
+    def requires_xla_coordinator(self) -> bool:
+        return not _XLAC._flag_setting("XLA_HOST_COLLECTIVES", False)
+
+    def library_versions(self) -> str:
+        return _cuda.versions(self._cuda_version())
 
 
 class _TpuPlugin(DevicePlugin):
@@ -216,19 +240,33 @@ def _chosen() -> DevicePlugin:
     return _plugins[name]
 
 
-def _choose() -> tuple[str, _Options, _Options, bool]:
+def _clients_meet() -> bool:
+    return _replicas.place().size > 1 and _chosen().requires_xla_coordinator()
+
+
+class _Choice(NamedTuple):
+    library_path: str
+    options: _Options
+    flags: _Options
+    is_own_cpu: bool
+    libraries: str
+    store: dist.Store | None
+
+
+def _choose() -> _Choice:
     plugin, here = _chosen(), _replicas.place()
     path = plugin.library_path()
     if _spmd.is_spmd():
         _spmd.require_one_process()
     if here.size == 1:
         plugin.configure_single_process()
-    elif plugin.requires_xla_coordinator():
-        raise NotImplementedError(
-            f"The {_device_type()} plugin needs XLA's coordinator to run in several processes, "
-            "which torch_xla does not start. Use SPMD in one process."
-        )
     else:
         plugin.configure_multiprocess(here.local_rank, here.local_size)
-    options, flags = dict(plugin.client_create_options()), dict(plugin.compile_options())
-    return path, options, flags, type(plugin) is _CpuPlugin
+    options, store = dict(plugin.client_create_options()), None
+    if _clients_meet():
+        options = {"node_id": here.rank, "num_nodes": here.size} | options
+        store = dist.PrefixStore("pjrt", _replicas.store())
+    flags = dict(plugin.compile_options())
+    return _Choice(
+        path, options, flags, type(plugin) is _CpuPlugin, plugin.library_versions(), store
+    )

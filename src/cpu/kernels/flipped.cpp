@@ -46,9 +46,7 @@ void multiply_flipped(const Product& product, const float* a, const void* b, flo
       for (int64_t i = 0; i < strip.rows; ++i) {
         const char* column = column_at(j.start + first + i);
         float* widened = wide.data() + i * wide_stride;
-        if (is_narrow)
-          simd.widen(column, product.b_format, widened,
-                     sizes.depth);
+        if (is_narrow) simd.widen(column, product.b_format, widened, sizes.depth);
         strip.a[i] = is_narrow ? widened : reinterpret_cast<const float*>(column);
         strip.c[i] = tile.data() + (first + i) * height;
       }

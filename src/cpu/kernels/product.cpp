@@ -90,7 +90,8 @@ void multiply_narrow(Matrix a, const char* b, const Product& product, Rows c, Si
   Sizes most{.columns = 128, .depth = deepest_block};
   if (has_few_rows(sizes)) most = {.columns = by_rows ? 2048 : 4, .depth = by_rows ? 8 : 2048};
   const Split depths = Split::at_most(sizes.depth, most.depth, 8);
-  const Split columns = Split::at_most(sizes.columns, most.columns, std::min<int64_t>(most.columns, 64));
+  const Split columns =
+      Split::at_most(sizes.columns, most.columns, std::min<int64_t>(most.columns, 64));
   const int64_t stride = odd_stride((by_rows ? columns : depths).longest());
   const Scratch wide((by_rows ? depths : columns).longest() * stride);
   const int64_t bytes = bytes_of(product.b_format);
@@ -101,8 +102,8 @@ void multiply_narrow(Matrix a, const char* b, const Product& product, Rows c, Si
       const Range k = depths[part];
       const char* corner = b + bytes * (k.start * row_stride + j.start * column_stride);
       for (int64_t line = 0; line < (by_rows ? k : j).size; ++line) {
-        routines().widen(corner + bytes * line * (by_rows ? row_stride : column_stride), product.b_format,
-                         wide.data() + line * stride, (by_rows ? j : k).size);
+        routines().widen(corner + bytes * line * (by_rows ? row_stride : column_stride),
+                         product.b_format, wide.data() + line * stride, (by_rows ? j : k).size);
       }
       multiply(a.from(0, k.start), block, c.from(0, j.start), {sizes.rows, j.size, k.size},
                part > 0);
@@ -229,8 +230,8 @@ void multiply(const Product& product, const float* a, const void* b, float* c, c
                {static_cast<const float*>(b) + right, product.b.strides[2], product.b.strides[3]},
                tile, {i.size, j.size, k.size});
     } else {
-      multiply_narrow(left, static_cast<const char*>(b) + right * bytes_of(product.b_format), product, tile,
-                      {i.size, j.size, k.size});
+      multiply_narrow(left, static_cast<const char*>(b) + right * bytes_of(product.b_format),
+                      product, tile, {i.size, j.size, k.size});
     }
   });
   for (int64_t part = 1; part < depths.count(); ++part) {

@@ -7,6 +7,7 @@
 namespace lazuli::device {
 
 /// Changes a node that is about to be appended, if it is such a product.
-void read_weights_as_bytes(trace::Node& node, run::Runtime& runtime, const run::Runtime::Lock& lock);
+void read_weights_as_bytes(trace::Node& node, run::Runtime& runtime,
+                           const run::Runtime::Lock& lock);
 
 }  // namespace lazuli::device

@@ -1,5 +1,6 @@
-// The exchanges between replicas (torch_xla/_distributed/group.py). They have no lowering, so a
-// compiled step calls these kernels from inside its one program, and the interpreter runs them too.
+// The exchanges between replicas (torch_xla/_distributed/group.py). Unless XLA has collectives of
+// its own (ops/collectives.cpp), a compiled step calls these kernels from inside its one program,
+// and the interpreter runs them too.
 //
 // Each takes a `turn`, which it resets. That write chains the exchanges in the order of their
 // calls, whatever XLA's scheduler would prefer. A turn of 0 means that the data is not real: it is
@@ -118,7 +119,8 @@ at::Tensor summable(const at::Tensor& flat) {
   return flat.scalar_type() == at::kInt ? flat : flat.to(at::kLong);
 }
 
-Tensors all_sum(const at::Tensor& turn, at::TensorList tensors, std::string_view group) {
+Tensors all_sum(const at::Tensor& turn, at::TensorList tensors, std::string_view group,
+                c10::IntArrayRef /*replicas*/) {
   const at::Tensor flat = joined(tensors);
   Tensors sums{summable(flat)};
   Peers(group).exchange(turn, text("all_reduce of ", describe(tensors)),
@@ -127,7 +129,7 @@ Tensors all_sum(const at::Tensor& turn, at::TensorList tensors, std::string_view
 }
 
 Tensors broadcast(const at::Tensor& turn, at::TensorList tensors, int64_t root,
-                  std::string_view group) {
+                  std::string_view group, c10::IntArrayRef /*replicas*/) {
   const at::Tensor flat = joined(tensors);
   Tensors bytes{bytes_of(flat)};
   c10d::BroadcastOptions options;
@@ -137,7 +139,8 @@ Tensors broadcast(const at::Tensor& turn, at::TensorList tensors, int64_t root,
   return parted(flat, tensors);
 }
 
-at::Tensor all_gather(const at::Tensor& turn, const at::Tensor& tensor, std::string_view group) {
+at::Tensor all_gather(const at::Tensor& turn, const at::Tensor& tensor, std::string_view group,
+                      c10::IntArrayRef /*replicas*/) {
   const Peers peers(group);
   at::Tensor stacked =
       at::zeros(hlo::joined({peers.size()}, tensor.sizes().vec()), tensor.options());
@@ -149,7 +152,8 @@ at::Tensor all_gather(const at::Tensor& turn, const at::Tensor& tensor, std::str
 }
 
 at::Tensor all_to_all(const at::Tensor& turn, const at::Tensor& tensor, c10::IntArrayRef sent,
-                      c10::IntArrayRef received, std::string_view group) {
+                      c10::IntArrayRef received, std::string_view group,
+                      c10::IntArrayRef /*replicas*/) {
   const Peers peers(group);
   const hlo::Ints row = tensor.sizes().slice(1).vec();
   const int64_t row_bytes = hlo::product(row) * static_cast<int64_t>(tensor.itemsize());
@@ -181,11 +185,14 @@ at::Tensor all_to_all(const at::Tensor& turn, const at::Tensor& tensor, c10::Int
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(lazuli, m) {
-  m.def("all_sum(Tensor(a!) turn, Tensor[] tensors, str group) -> Tensor[]");
-  m.def("broadcast(Tensor(a!) turn, Tensor[] tensors, int root, str group) -> Tensor[]");
-  m.def("all_gather(Tensor(a!) turn, Tensor tensor, str group) -> Tensor");
+  m.def("all_sum(Tensor(a!) turn, Tensor[] tensors, str group, int[] replicas) -> Tensor[]");
   m.def(
-      "all_to_all(Tensor(a!) turn, Tensor tensor, int[] sent, int[] received, str group) -> "
+      "broadcast(Tensor(a!) turn, Tensor[] tensors, int root, str group, int[] replicas) -> "
+      "Tensor[]");
+  m.def("all_gather(Tensor(a!) turn, Tensor tensor, str group, int[] replicas) -> Tensor");
+  m.def(
+      "all_to_all(Tensor(a!) turn, Tensor tensor, int[] sent, int[] received, str group, int[] "
+      "replicas) -> "
       "Tensor");
 }
 

@@ -44,15 +44,19 @@ struct Sliding {
   Ints positions;
 };
 
+/// As [spatial..., C_in, C_out / groups]. The reversal comes last, which is how XLA knows a
+/// gradient that cuDNN has a kernel for.
 Value adjoint_of(Value kernel, const Geometry& geometry) {
   const int64_t rank = geometry.rank();
-  const Value reversed = reverse(kernel, range(rank));
-  if (geometry.groups == 1) return swap_axes(reversed, rank, rank + 1);
   const Shape taps = shape_of(geometry.kernel);
   const int64_t ins = kernel.size(-2);
   const int64_t outs = kernel.size(-1) / geometry.groups;
-  const Value grouped = reshape(reversed, joined(taps, {ins, geometry.groups, outs}));
-  return reshape(swap_axes(grouped, rank, rank + 2), joined(taps, {outs, geometry.groups * ins}));
+  if (geometry.groups > 1) {
+    const Value grouped = reshape(kernel, joined(taps, {ins, geometry.groups, outs}));
+    kernel =
+        reshape(swap_axes(grouped, rank, rank + 1), joined(taps, {geometry.groups * ins, outs}));
+  }
+  return reverse(kernel, range(rank));
 }
 
 Sliding sliding_of(const Convolve& how, Value kernel) {
@@ -102,9 +106,11 @@ Values Convolve::expand(const Values& operands) const {
   const int64_t rank = geometry.rank();
   if (gives != Gives::weight_gradient) {
     const Sliding sliding = sliding_of(*this, operands[1]);
-    return {widened(convolution(
-        operands[0], sliding.kernel,
-        {image_axes(rank), kernel_axes(rank), image_axes(rank), sliding.window, geometry.groups}))};
+    ConvolutionAxes roles = kernel_axes(rank);
+    if (gives == Gives::input_gradient) std::swap(roles.batch, roles.feature);
+    return {widened(
+        convolution(operands[0], sliding.kernel,
+                    {image_axes(rank), roles, image_axes(rank), sliding.window, geometry.groups}))};
   }
   // The batch is what is summed over, and the gradient is the window.
   const ConvolutionAxes batch_as_feature{rank + 1, 0, range(1, rank + 1)};
@@ -127,7 +133,8 @@ Value Convolve::by_shifts(Value images, Value other) const {
     for (Value& row : rows) row = sum(row * other, range(rank + 1));
     return reshape(concat(rows, 0), joined(shape_of(geometry.kernel), {1, other.dim(-1)}));
   }
-  const auto [kernel, window, positions] = sliding_of(*this, other);
+  auto [kernel, window, positions] = sliding_of(*this, other);
+  if (gives == Gives::input_gradient) kernel = swap_axes(kernel, rank, rank + 1);
   images = repeat_each(images, rank + 1, kernel.size(-1) / geometry.groups);
   const Values shifts = shifted_images(images, window, positions);
   const Value rows = reshape(kernel, {shifts.size(), kernel.dim(-1)});

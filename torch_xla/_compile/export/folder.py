@@ -8,15 +8,17 @@ from typing import Any
 
 import torch
 
-from torch_xla._compile.export import replacing
+from torch_xla._compile.export import artifacts, replacing
 from torch_xla._compile.export.program import Program
 
-FORMAT, VERSION = "lazuli-stablehlo", 1
-MANIFEST, STABLEHLO, WEIGHTS, SUMS = "manifest.json", "forward.mlir", "weights.pt", "SHA256SUMS"
+FORMAT, VERSION = "lazuli-stablehlo", 2
+MANIFEST, WEIGHTS, SUMS = "manifest.json", "weights.pt", "SHA256SUMS"
+ARTIFACT, TEXT = "forward.mlirbc", "forward.mlir"
 
 _FIELDS = ("args", "kwargs", "outputs", "writes", "keys", "checks")
 _OPTIONAL = "shared_outputs"
-_FILES = (MANIFEST, STABLEHLO, WEIGHTS, SUMS)
+_SUMMED = {1: (MANIFEST, TEXT, WEIGHTS), 2: (MANIFEST, ARTIFACT, TEXT, WEIGHTS)}  # by version
+_FILES = (*_SUMMED[VERSION], SUMS)
 
 
 def _sum_line(path: Path) -> bytes:
@@ -25,7 +27,8 @@ def _sum_line(path: Path) -> bytes:
 
 
 def write_sums(folder: Path) -> None:
-    lines = [_sum_line(folder / name) + b"\n" for name in (MANIFEST, STABLEHLO, WEIGHTS)]
+    present = [folder / name for name in _SUMMED[VERSION] if (folder / name).exists()]
+    lines = [_sum_line(path) + b"\n" for path in present]
     (folder / SUMS).write_bytes(b"".join(lines))
 
 
@@ -33,7 +36,9 @@ def _check_ours(folder: Path) -> None:
     taken = [name for name in _FILES if os.path.lexists(replacing.current(folder, name))]
     try:
         if taken:
-            _read_manifest(folder)
+            own = (*_SUMMED[_read_manifest(folder)["version"]], SUMS)
+            if taken := [name for name in taken if name not in own]:
+                raise ValueError
     except _Newer:
         pass
     except ValueError:
@@ -49,12 +54,13 @@ def write(program: Program, path: str | os.PathLike[str]) -> None:
     manifest = {"format": FORMAT, "version": VERSION, "weights": list(weights)}
     manifest |= {field: getattr(program, field) for field in _FIELDS}
     manifest |= {_OPTIONAL: program.shared_outputs}
-    folder = Path(path)
+    folder, artifact = Path(path), program.artifact()
     folder.mkdir(parents=True, exist_ok=True)
     with replacing.files_of(folder, _FILES) as draft:
         _check_ours(folder)
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
-        (draft / STABLEHLO).write_text(program.text, encoding="utf-8")
+        (draft / ARTIFACT).write_bytes(artifact)
+        (draft / TEXT).write_text(artifacts.to_text(artifact), encoding="utf-8")
         torch.save(weights, draft / WEIGHTS)
         write_sums(draft)
 
@@ -109,16 +115,20 @@ def _is_dense(weight: object) -> bool:
 def _read(folder: Path) -> Program:
     manifest = _read_manifest(folder)  # first, as a newer format may have other files
     sums = _file(folder, SUMS).read_bytes().splitlines()
-    for name in (MANIFEST, STABLEHLO, WEIGHTS):
+    for name in _SUMMED[manifest["version"]]:
         if _sum_line(_file(folder, name)) not in sums:
             raise ValueError(f"{name} does not match its checksum in {SUMS}")
-    text = _file(folder, STABLEHLO).read_text(encoding="utf-8", errors="replace")
+    code: bytes | str
+    if manifest["version"] == 1:
+        code = _file(folder, TEXT).read_text(encoding="utf-8", errors="replace")
+    else:
+        code = _file(folder, ARTIFACT).read_bytes()
     weights = _read_weights(folder, manifest.get("weights"))
     for field in _FIELDS:
         if field not in manifest:
             raise ValueError(f"{MANIFEST} lacks {field!r}")
     fields = {field: manifest[field] for field in (*_FIELDS, _OPTIONAL) if field in manifest}
-    return Program(text, weights, **fields)
+    return Program(code, weights, **fields)
 
 
 def read(path: str | os.PathLike[str]) -> Program:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from torch_xla._compile.export import aliases, structure
+from torch_xla._compile.export import aliases, artifacts, structure
 
 _MLIR_TYPES = {
     torch.bool: "i1",
@@ -27,7 +27,7 @@ _MLIR_TYPES = {
 }
 _DTYPES = {name: dtype for dtype, name in _MLIR_TYPES.items()}
 _TENSOR = re.compile(r"(?:%\w+: )?tensor<((?:[0-9]{1,18}x)*)(\w+|complex<\w+>)>")
-_MAIN = re.compile(r"^func\.func @main\(([^()\n]*)\) -> \(([^()\n]*)\) \{$", re.MULTILINE)
+_MAIN = re.compile(r"^ *func\.func @main\(([^()\n]*)\)(?: -> \(?([^()\n]*?)\)?)? \{$", re.MULTILINE)
 
 # In the order of the core's `lower::Raises`.
 ERRORS = {error.__name__: error for error in (RuntimeError, IndexError, ValueError)}
@@ -71,7 +71,7 @@ class Program:
     Making one raises ValueError unless all of this fits together.
     """
 
-    text: str
+    code: bytes | str  # a portable artifact; text, if a folder of version 1 had it
     weights: dict[str, torch.Tensor]
     args: structure.Structure
     kwargs: structure.Structure
@@ -82,10 +82,11 @@ class Program:
     shared_outputs: aliases.Aliases = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self.text = self.code if isinstance(self.code, str) else artifacts.to_text(self.code)
         main = _MAIN.search(self.text)
         if main is None or self.text.count("func.func") - self._quoted("func.func") != 1:
             raise ValueError("its StableHLO has no single function `main`")
-        self.parameter_types, self.result_types = _types_in(main[1]), _types_in(main[2])
+        self.parameter_types, self.result_types = _types_in(main[1]), _types_in(main[2] or "")
         inputs = structure.indices_in(self.args) + structure.indices_in(self.kwargs)
         outputs = structure.indices_in(self.outputs)
         self.input_count, self.output_count = len(inputs), len(outputs)
@@ -105,6 +106,9 @@ class Program:
             aliases.are_valid(self.shared_outputs, parameters, self.result_types[: len(outputs)]),
             "its shared outputs are malformed",
         )
+
+    def artifact(self) -> bytes:
+        return artifacts.from_text(self.code) if isinstance(self.code, str) else self.code
 
     def _quoted(self, word: str) -> int:
         """Locations hold the user's text, which may say anything."""

@@ -12,7 +12,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch_xla import _XLAC
 from torch_xla._compat import private
 from torch_xla._compile.capture import NotCapturable, capturing, whole
-from torch_xla._compile.export import aliases, memory, structure
+from torch_xla._compile.export import aliases, artifacts, memory, structure
 from torch_xla._compile.export.memory import Group, View
 from torch_xla._compile.export.program import ERRORS, Program
 
@@ -180,7 +180,7 @@ class Tracer:
         inputs: list[torch.Tensor] = []
         constants = {f"constant {i}": _host_copy(t) for i, t in enumerate(captured.closure())}
         return Program(
-            text,
+            artifacts.from_text(text),
             {name: weights[name] for name in self._weights} | constants,
             structure.describe(args, inputs),
             structure.describe(kwargs, inputs),

@@ -82,7 +82,8 @@ void with_format(Format format, const Visit& visit) {
 }
 
 inline void widen(const void* from, Format format, float* to, int64_t count) {
-  with_format(format, [&](auto narrow) { narrow.widen(static_cast<const char*>(from), to, count); });
+  with_format(format,
+              [&](auto narrow) { narrow.widen(static_cast<const char*>(from), to, count); });
 }
 
 inline void narrow_dots(const float* a, const void* b, Format format, int64_t stride, float* c,

@@ -3,12 +3,12 @@
 #include "cpu/kernels/simd/elements.h"
 #include "cpu/kernels/simd/extremes.h"
 #include "cpu/kernels/simd/formulas.h"
+#include "cpu/kernels/simd/narrow.h"
 #include "cpu/kernels/simd/norms.h"
 #include "cpu/kernels/simd/products.h"
 #include "cpu/kernels/simd/rows.h"
 #include "cpu/kernels/simd/sums.h"
 #include "cpu/kernels/simd/winograd.h"
-#include "cpu/kernels/simd/narrow.h"
 
 namespace lazuli::kernels {
 

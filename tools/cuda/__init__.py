@@ -1,0 +1,1 @@
+"""Compiling for an H100, on a machine that has no GPU."""
