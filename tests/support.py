@@ -53,7 +53,7 @@ def same_results(compute, *inputs, **options):
     same_as_cpu(lambda device: compute(*(x.to(device) for x in inputs)), **options)
 
 
-def run_script(source, folder, *, succeeds=True, **variables):
+def run_script(source, folder, *, succeeds=True, through=(), arguments=(), **variables):
     """Runs `source` as folder/program.py, with default settings apart from `variables`."""
     path = Path(folder, "program.py")
     path.write_text(textwrap.dedent(source))
@@ -65,7 +65,7 @@ def run_script(source, folder, *, succeeds=True, **variables):
     search = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     environment = {**inherited, "XDG_CACHE_HOME": str(folder), "PYTHONPATH": search, **variables}
     done = subprocess.run(
-        [sys.executable, path],
+        [sys.executable, *through, path, *arguments],
         cwd=folder,
         env=environment,
         capture_output=True,

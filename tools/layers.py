@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-_LOWEST_FIRST = (
-    ["base", "pjrt", "hlo", "passes", "cpu", "gpu", "lower", "ops", "trace", "compile", "run", "debug", "device", "python"]
-)
+_LOWEST_FIRST = [
+    *("base", "pjrt", "hlo", "passes", "cpu", "gpu", "lower", "ops"),
+    *("trace", "compile", "run", "debug", "device", "python"),
+]
 # What is computed is the same on every target, so these may not look at how.
 _BARRED = dict.fromkeys(("hlo", "lower", "ops"), ("pjrt", "passes", "cpu", "gpu")) | {
     "passes": ("pjrt",),

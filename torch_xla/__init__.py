@@ -12,8 +12,10 @@ from torch_xla import _XLAC, experimental, runtime
 from torch_xla._core import startup as _startup
 from torch_xla._core.bounded import bounded, bounded_shapes
 from torch_xla._core.devices import device, device_count, devices, manual_seed, real_devices
+from torch_xla._core.serving import prepare
 from torch_xla._core.steps import compile, set_custom_compile_options, step, sync
 from torch_xla._distributed.launch import launch
+from torch_xla._report import report
 from torch_xla._version import __version__
 from torch_xla.core import xla_model as xm  # noqa: F401 (scripts reach it from here)
 
@@ -29,7 +31,9 @@ __all__ = [
     "experimental",
     "launch",
     "manual_seed",
+    "prepare",
     "real_devices",
+    "report",
     "runtime",
     "set_custom_compile_options",
     "step",

@@ -1,4 +1,7 @@
-"""`python -m torch_xla` prints what a bug report needs, and checks that the device works."""
+"""`python -m torch_xla` prints what a bug report needs, and checks that the device works.
+
+`python -m torch_xla run SCRIPT` runs a script on the device, as it is.
+"""
 
 import argparse
 import contextlib
@@ -75,6 +78,10 @@ def _self_test() -> str:
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["run"]:
+        from torch_xla._unedited import command
+
+        return command.main(sys.argv[2:])
     argparse.ArgumentParser("python -m torch_xla", description=__doc__).parse_args()
     try:
         for name, value in _facts():

@@ -11,6 +11,7 @@
 #include "compile/padding.h"
 #include "compile/partitioner.h"
 #include "hlo/padded.h"
+#include "pjrt/ffi.h"
 #include "trace/folding.h"
 #include "trace/function.h"
 #include "trace/op.h"
@@ -44,6 +45,8 @@ class Generator {
       : graph_(graph), moving_(moving), padding_(padding), values_(graph.value_count) {}
 
   Source run(const Target& target, const AfterPass& after) {
+    names_nodes_ =
+        target.calls_host && pjrt::ffi_timer != nullptr && !Backend::get().settings.locate_in_hlo;
     if (target.partitions > 1) partitioner_.emplace(graph_, target.partitions);
     follow_storages();
     if (padding_ != nullptr) declare_padding();
@@ -55,6 +58,7 @@ class Generator {
     if (!report_.empty()) results.push_back(stack(report_, 0));
     partitioner_ ? partitioner_->set_results(results) : builder_.set_results(results);
     run_passes(builder_, target, after);
+    if (names_nodes_) name_nodes_in_calls();
     hlo::Module module = builder_.print();
     if (partitioner_) interface_.placement = std::make_shared<Placement>(partitioner_->placement());
     interface_.packs = std::move(module.packs);
@@ -78,6 +82,22 @@ class Generator {
   };
 
   Info& info(const Cell& cell) { return values_[cell.value]; }
+
+  /// So that a report can time them. The call for all of an optimizer's updates is no one node's.
+  void name_nodes_in_calls() {
+    builder_.rewrite([](hlo::Instruction& call) {
+      const auto target =
+          std::ranges::find(call.attributes, "call_target_name", &hlo::Attribute::name);
+      if (target == call.attributes.end()) return Values();
+      const std::string& name = std::get<std::string>(target->value);
+      if (!name.starts_with("\"lazuli") || name.ends_with("formulas\"")) return Values();
+      const auto config =
+          std::ranges::find(call.attributes, "backend_config", &hlo::Attribute::name);
+      auto& entries = std::get<std::string>(config->value);
+      entries.insert(1, text("node = ", call.location, " : i64", entries.size() > 2 ? ", " : ""));
+      return Values();
+    });
+  }
 
   pjrt::Spread spread() {
     if (partitioner_) return pjrt::Spread::partitions;
@@ -326,7 +346,10 @@ class Generator {
   }
 
   Values emit_nodes() {
-    for (; position_ < std::ssize(graph_.nodes); ++position_) emit_node(*graph_.nodes[position_]);
+    for (; position_ < std::ssize(graph_.nodes); ++position_) {
+      if (names_nodes_) builder_.locate(text(position_));  // so a location's number is its node's
+      emit_node(*graph_.nodes[position_]);
+    }
     Values results;
     for (const Cell* output : graph_.outputs) results.push_back(value_of(*output));
     return results;
@@ -354,6 +377,7 @@ class Generator {
   Values report_;
   Value first_failed_;               // the first node so far whose check failed
   std::map<int32_t, Value> guards_;  // by the birth of the storage
+  bool names_nodes_ = false;
   int32_t position_ = 0;
   size_t operand_position_ = 0;
   int64_t first_number_ = 0;  // of the part of a folded node that is being emitted

@@ -19,6 +19,7 @@ struct Pass {
 
 std::vector<Pass> passes_for(const Target& target) {
   const bool for_cpu = target.kind == Target::Kind::cpu;
+  const bool for_cuda = target.kind == Target::Kind::cuda;
   const bool with_kernels = target.calls_kernels;
   return {
       {"fix_sizes", passes::fix_sizes},
@@ -28,6 +29,7 @@ std::vector<Pass> passes_for(const Target& target) {
       {"call_layer_kernels", cpu::call_layer_kernels, with_kernels},
       {"unroll_layers", cpu::unroll_layers, for_cpu},
       {"call_cudnn_attention", gpu::call_cudnn_attention, target.calls_cudnn_attention},
+      {"multiply_out_integer_convolutions", gpu::multiply_out_integer_convolutions, for_cuda},
       {"expand_layers", passes::expand_layers},
       {"sink_transposes_again", passes::sink_transposes},
 
@@ -39,7 +41,7 @@ std::vector<Pass> passes_for(const Target& target) {
       {"call_product_kernels", cpu::call_product_kernels, with_kernels},
       {"spell_out_small_products", cpu::spell_out_small_products, for_cpu},
       {"call_line_kernels", cpu::call_line_kernels, with_kernels},
-      {"sort_for_large_top_k", gpu::sort_for_large_top_k, target.kind == Target::Kind::cuda},
+      {"sort_for_large_top_k", gpu::sort_for_large_top_k, for_cuda},
       {"sort_by_integer_keys", passes::sort_by_integer_keys, !for_cpu},
       {"expand_composites", passes::expand_composites},
 

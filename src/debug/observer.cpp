@@ -82,10 +82,27 @@ bool has_same_sizes(const trace::Signature& a, const trace::Signature& b) {
   });
 }
 
-std::string_view advice(const trace::Signature& before, const trace::Signature& now) {
+bool is_in_library(const std::string* location) {
+  return location != nullptr && location->find(" from ") != std::string::npos;
+}
+
+/// `shares_tensors` if the two graphs have an input in common, as two steps of one model do.
+std::string_view advice(const trace::Signature& before, const trace::Signature& now,
+                        const std::string* location, bool shares_tensors) {
   if (before.op != now.op) {
+    if (!shares_tensors)
+      return "This is another part of the program, which needs a program of its own.";
+    if (is_in_library(location)) {
+      return "A library took another path. That is usual once or twice; if it goes on, see which "
+             "of "
+             "its arguments changes.";
+    }
     return "The program took another path. That is usual once or twice, as when an optimizer makes "
            "its state; if it goes on, replace branches on data with torch.where.";
+  }
+  if (!has_same_sizes(before, now) && !shares_tensors && now.operands.size() > 1) {
+    return "The same op meets other tensors, of other sizes. If those are another layer's, nothing "
+           "is wrong: each size is compiled once.";
   }
   if (!has_same_sizes(before, now)) {
     return "A shape changed. Pad inputs to a few fixed sizes, drop the last short batch, or "
@@ -129,6 +146,8 @@ Lines Observer::compare(const Compiled& now) const {
                 step->location != nullptr ? " in " + *step->location : "");
   };
 
+  const bool shares_tensors = std::ranges::any_of(
+      now.storages, [&](uint64_t born) { return nearest.storages.contains(born); });
   Lines lines{"Nearest Earlier Graph: " + nearest.key.hex()};
   const bool ended = before == nearest.steps.end() || after == now.steps.end();
   if (before != nearest.steps.end() || after != now.steps.end()) {
@@ -138,7 +157,7 @@ Lines Observer::compare(const Compiled& now) const {
     lines.push_back(text(
         "  ",
         ended ? "The graph was cut at another point. Call sync() at the same point of each step."
-              : advice(*before->signature, *after->signature)));
+              : advice(*before->signature, *after->signature, after->location, shares_tensors)));
   } else if (nearest.identity == now.identity) {
     lines.emplace_back(
         "  A view's offset moved, and is now an input; or the program had left the cache.");
@@ -163,6 +182,7 @@ void Observer::compiling(const trace::Graph& graph, const Plan& plan, const Occa
   Compiled now{plan.key, graph.identity(), {}, graph.outputs.size()};
   for (const trace::Node* node : graph.nodes)
     now.steps.push_back({node->signature, node->location});
+  for (const trace::Cell* input : graph.inputs) now.storages.insert(input->born);
   explain("Compilation", graph, plan, occasion, compare(now));
   compiled_.push_front(std::move(now));
   if (compiled_.size() > remembered) compiled_.pop_back();
@@ -185,8 +205,15 @@ void Observer::running(const trace::Graph& graph, const Plan& plan, const Occasi
     log_line("tensor", text("Executing a graph of ", graph.op_count(), " ops, ", tier, ", hash ",
                             hash_shown(graph, plan).hex()));
   }
-  if (settings().explain_level >= 2)
-    explain("Execution", graph, plan, occasion, {text("Tier: ", tier)});
+  if (settings().explain_level == 0) return;
+  constexpr int often = 10;
+  const bool is_news = !plan.compile && plan.standing != run::Standing::small &&
+                       ++interpreted_[graph.outline()] == often;
+  Lines findings{text("Tier: ", tier)};
+  if (!plan.compile && plan.standing != run::Standing::compiled)
+    findings.push_back(text("  The graph is ", describe(plan.standing), '.'));
+  if (settings().explain_level >= 2 || is_news)
+    explain("Execution", graph, plan, occasion, findings);
 }
 
 void Observer::read_took(Clock::duration time, int64_t op_count) {

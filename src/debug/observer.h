@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include <unordered_set>
 #include "run/watcher.h"
 
 namespace lazuli::debug {
@@ -36,6 +37,7 @@ class Observer final : public run::Watcher {
     Hash key, identity;
     std::vector<Step> steps;
     size_t outputs = 0;
+    std::unordered_set<uint64_t> storages;  // of its inputs, by their times of birth
   };
 
   std::vector<std::string> compare(const Compiled& now) const;
@@ -43,8 +45,8 @@ class Observer final : public run::Watcher {
 
   static constexpr size_t remembered = 32;
 
-  std::deque<Compiled> compiled_;  // only when explaining
-  Lru<int> outlines_{1024};
+  std::deque<Compiled> compiled_;                // only when explaining
+  Lru<int> outlines_{1024}, interpreted_{1024};  // counts, by outline
   bool recompiling_ = false;
   Clock::time_point start_ = Clock::now();
   Clock::duration recompile_time_{}, read_time_{};

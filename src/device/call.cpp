@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "device/arguments.h"
 #include "device/generator.h"
 #include "device/storage.h"
 #include "trace/kernel.h"
@@ -31,16 +32,6 @@ enum Mark : uint8_t {
 };
 
 bool is_list_of_indices(const c10::IValue& value) { return value.isOptionalTensorList(); }
-
-const at::Tensor* first_on_device(const c10::IValue& value) {
-  if (value.isTensor())
-    return value.toTensor().defined() && value.toTensor().is_xla() ? &value.toTensor() : nullptr;
-  if (!value.isList()) return nullptr;
-  for (const c10::IValue& item : value.toListRef()) {
-    if (const at::Tensor* found = first_on_device(item)) return found;
-  }
-  return nullptr;
-}
 
 void upload_indices(c10::IValue& argument, c10::Device device) {
   const auto is_on_host = [](const c10::IValue& item) {

@@ -2,6 +2,7 @@
 
 #include <ATen/native/Resize.h>
 
+#include "device/arguments.h"
 #include "device/storage.h"
 #include "run/runtime.h"
 #include "trace/apply.h"
@@ -11,20 +12,11 @@ namespace lazuli::device {
 namespace {
 
 at::Tensor to_device(const at::Tensor& result, const trace::Op& op, c10::DeviceIndex index) {
-  if (!result.defined()) return result;
   TORCH_CHECK_NOT_IMPLEMENTED(
-      result.layout() == c10::kStrided && !result.is_quantized() && !result.is_nested(), op.name,
-      " gives a sparse, nested or quantized tensor, which the xla device does not "
+      !result.is_mkldnn() && !result.is_quantized() && !result.is_nested(), op.name,
+      " gives a nested, quantized or oneDNN tensor, which the xla device does not "
       "support. Move its arguments to the CPU first.");
   return result.to(c10::Device(c10::kXLA, index));
-}
-
-c10::IValue to_device(const c10::IValue& result, const trace::Op& op, c10::DeviceIndex index) {
-  if (result.isTensor()) return to_device(result.toTensor(), op, index);
-  if (!result.isList()) return result;
-  c10::impl::GenericList list = result.toList().copy();
-  for (size_t i = 0; i < list.size(); ++i) list.set(i, to_device(list.get(i), op, index));
-  return list;
 }
 
 }  // namespace
@@ -58,13 +50,24 @@ Returns run_immediately(const trace::Signature& signature, const Call& call,
   }
 
   const trace::PlainDispatch plain;
+  const run::accounts::Doing doing(run::accounts::Activity::first_tier);
+  const Clock::time_point start = Clock::now();
   const trace::KernelRun run = run_kernel(signature, storages, call.offsets, call.numbers);
+  if (run::accounts::are_kept) {
+    const run::accounts::Site site{
+        trace::SignaturePtr::reclaim_copy(const_cast<trace::Signature*>(&signature)),
+        compile::embedder().user_location()};
+    run::accounts::add_ops({&site, 1}, run::accounts::Way::pytorchs_kernel, Clock::now() - start);
+  }
   op.host_calls->add();
   Returns returns;
   for (size_t i = 0; i < run.returns.size(); ++i) {
     const int argument = op.returned_arguments[i];
-    returns.push_back(argument >= 0 ? arguments[argument]
-                                    : to_device(run.returns[i], op, call.device));
+    returns.push_back(argument >= 0
+                          ? arguments[argument]
+                          : with_each_tensor(run.returns[i], [&](const at::Tensor& result) {
+                              return to_device(result, op, call.device);
+                            }));
   }
   for (const int32_t operand : written) {
     const at::Tensor& target = *call.operands[operand];

@@ -13,6 +13,7 @@
 #include "device/immediate.h"
 #include "device/own_ops/byte_weights.h"
 #include "device/storage.h"
+#include "device/unedited/mixing.h"
 #include "run/capture.h"
 #include "run/recipes.h"
 #include "run/runtime.h"
@@ -122,6 +123,9 @@ trace::SignaturePtr signature_of(const Call& call) {
 }
 
 Returns record(const trace::Op& op, std::span<c10::IValue> arguments) {
+  if (mixes_devices) {
+    if (std::optional<Returns> returns = bring_together(op, arguments)) return *returns;
+  }
   if (bounded::in_use() && bounded::has_symbols(arguments)) return bounded::record(op, arguments);
   Call call(op, arguments);
   return record(op, arguments, call);
@@ -129,9 +133,11 @@ Returns record(const trace::Op& op, std::span<c10::IValue> arguments) {
 
 Returns record(const trace::Op& op, std::span<c10::IValue> arguments, Call& call) {
   run::Runtime& runtime = run::Runtime::of(call.device);
-  const std::string* location = compile::Backend::get().settings.keep_locations
-                                    ? compile::embedder().user_location()
-                                    : nullptr;
+  const std::string* location =
+      compile::Backend::get().settings.keep_locations || run::accounts::are_kept
+          ? compile::embedder().user_location()
+          : nullptr;
+  if (run::accounts::are_kept) run::accounts::add_recorded_op();
   run::Runtime::Lock lock = runtime.lock();
   runtime.make_room(lock);
   trace::SignaturePtr signature = signature_of(call, runtime, lock);

@@ -5,7 +5,7 @@
 namespace lazuli::device {
 namespace {
 
-constexpr char sparse[] = "sparse", nested[] = "nested", quantized[] = "quantized";
+constexpr char nested[] = "nested", quantized[] = "quantized";
 
 template <const char* kind>
 void refuse(const c10::OperatorHandle& op, torch::jit::Stack*) {
@@ -27,12 +27,9 @@ void refuse_composite(torch::Library& library, const char* name) {
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(_, SparseXLA, m) { refuse_all<sparse>(m); }
-TORCH_LIBRARY_IMPL(_, SparseCsrXLA, m) { refuse_all<sparse>(m); }
 TORCH_LIBRARY_IMPL(_, NestedTensorXLA, m) { refuse_all<nested>(m); }
 TORCH_LIBRARY_IMPL(_, QuantizedXLA, m) { refuse_all<quantized>(m); }
 
-TORCH_LIBRARY_IMPL(aten, SparseCsrXLA, m) { refuse_composite<sparse>(m, "_to_copy"); }
 TORCH_LIBRARY_IMPL(aten, QuantizedXLA, m) { refuse_composite<quantized>(m, "_to_copy"); }
 TORCH_LIBRARY_IMPL(aten, XLA, m) { refuse_composite<nested>(m, "_nested_tensor_from_tensor_list"); }
 

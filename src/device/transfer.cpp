@@ -49,6 +49,7 @@ void download(const at::Tensor& destination, const at::Tensor& source) {
   static Metric& time = Metric::named("TransferFromDeviceTime");
   static Metric& bytes = Metric::named("InboundData");
   const HostView view(worth_reading(source));
+  const run::accounts::Doing doing(run::accounts::Activity::copying);
   const Clock::time_point start = Clock::now();
   destination.copy_(view.tensor);
   time.add_span(start);
@@ -73,6 +74,7 @@ void upload(const at::Tensor& destination, const at::Tensor& source) {
     upload(staged, source);
     return record_copy(destination, staged);
   }
+  const run::accounts::Doing doing(run::accounts::Activity::copying);
   const Clock::time_point start = Clock::now();
   trace::LayoutPtr layout = trace::dense_layout(
       destination.scalar_type(), destination.sizes().vec(), destination.strides().vec());

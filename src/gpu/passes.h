@@ -11,6 +11,9 @@ using namespace hlo;  // NOLINT(google-build-using-namespace): passes read as ma
 /// does.
 void call_cudnn_attention(Builder& program);
 
+/// cuDNN has none, and XLA knows no other way.
+void multiply_out_integer_convolutions(Builder& program);
+
 /// XLA's own kernel selects only a few. For more it sorts, in more passes than our sort takes.
 void sort_for_large_top_k(Builder& program);
 

@@ -1,6 +1,7 @@
 #include "pjrt/ffi.h"
 
 #include <atomic>
+#include "base/metrics.h"
 #include "pjrt/plugin.h"
 
 namespace lazuli::pjrt {
@@ -147,10 +148,15 @@ FfiArray array_at(const abi::Arrays& arrays, size_t index) {
   return {array.data, {array.sizes, static_cast<size_t>(array.rank)}};
 }
 
-const void* find_attribute(const abi::Attributes& all, std::string_view name) {
+const void* attribute_or_null(const abi::Attributes& all, std::string_view name) {
   for (int64_t i = 0; i < all.count; ++i) {
     if (std::string_view(all.names[i]->data, all.names[i]->size) == name) return all.items[i];
   }
+  return nullptr;
+}
+
+const void* find_attribute(const abi::Attributes& all, std::string_view name) {
+  if (const void* found = attribute_or_null(all, name)) return found;
   bug(text("an FFI call lacks the attribute ", name));
 }
 
@@ -208,7 +214,14 @@ void* dispatch(const CallFrame* frame, FfiFunction function) noexcept {
     return nullptr;
   }
   try {
-    function(FfiCall(*frame));
+    const FfiCall call(*frame);
+    const auto timer = ffi_timer.load();
+    const bool is_timed =
+        timer != nullptr && attribute_or_null(frame->attributes, "node") != nullptr;
+    const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
+    function(call);
+    if (is_timed)
+      timer(call.attribute("node"), std::chrono::duration<double>(Clock::now() - start).count());
     return nullptr;
   } catch (const std::exception& error) {
     abi::ErrorArgs args{{sizeof(abi::ErrorArgs)}, error.what(), abi::ErrorArgs::internal};

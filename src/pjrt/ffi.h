@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include <atomic>
 #include "pjrt/client.h"
 
 namespace lazuli::pjrt {
@@ -39,6 +40,9 @@ class FfiCall {
 
 /// May run on any thread. An exception fails the whole launch.
 using FfiFunction = void (*)(const FfiCall&);
+
+/// While it is set, it gets the seconds of each call that has the attribute `node`, and that.
+inline std::atomic<void (*)(int64_t node, double seconds)> ffi_timer = nullptr;
 
 void* dispatch(const CallFrame* frame, FfiFunction function) noexcept;
 

@@ -18,6 +18,7 @@ void bind_hardware(py::module_& module);
 void bind_metrics(py::module_& module);
 void bind_profiler(py::module_& module);
 void bind_rehearsals(py::module_& module);
+void bind_report(py::module_& module);
 void bind_runtime(py::module_& module);
 void bind_sharding(py::module_& module);
 

@@ -3,6 +3,8 @@
 
 #include "device/compat/backward_graph.h"
 #include "device/compat/hooks.h"
+#include "device/sparse/sparse.h"
+#include "device/unedited/mixing.h"
 #include "python/bindings.h"
 
 namespace lazuli::python {
@@ -22,6 +24,9 @@ void swap_storage_contents(const at::Tensor& first, const at::Tensor& second) {
 void bind_compat(py::module_& module) {
   device::compat::require_own_hooks();
   module.def("_backward_reaches_device", device::compat::backward_reaches_device);
+  module.def("_mix_devices", [] { device::mixes_devices = true; });
+  module.def("_draw_on_host", device::draw_on_host);
+  device::sparse::register_kernels();
   module.def("_swap_storage_contents", swap_storage_contents);
 }
 

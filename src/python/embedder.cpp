@@ -4,19 +4,14 @@
 #include <unordered_set>
 
 #include <torch/csrc/utils/pybind.h>
+#include <map>
 #include <torch/csrc/distributed/c10d/Store.hpp>
+#include <unordered_map>
 #include "python/bindings.h"
 #include "run/interruption.h"
 
 namespace lazuli::python {
 namespace {
-
-struct Frame {
-  std::string function, file;
-  int line = 0;
-
-  std::string describe() const { return text(function, '@', file, ':', line); }
-};
 
 std::string printable(PyObject* string) {
   return py::reinterpret_steal<py::bytes>(
@@ -31,37 +26,68 @@ void walk_frames(Visit visit) {
     auto* raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
     PyCodeObject* code = PyFrame_GetCode(raw);
     const auto owner = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(code));
-    if (!visit(Frame{printable(code->co_name), printable(code->co_filename),
-                     PyFrame_GetLineNumber(raw)}))
-      return;
+    if (!visit(raw, code)) return;
     frame = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
   }
+}
+
+std::string describe(PyFrameObject* frame, PyCodeObject* code) {
+  return text(printable(code->co_name), '@', printable(code->co_filename), ':',
+              PyFrame_GetLineNumber(frame));
 }
 
 std::vector<std::string> frames() {
   const py::gil_scoped_acquire gil;
   std::vector<std::string> all;
-  walk_frames([&](const Frame& frame) {
-    all.push_back(frame.describe());
+  walk_frames([&](PyFrameObject* frame, PyCodeObject* code) {
+    all.push_back(describe(frame, code));
     return true;
   });
   return all;
 }
 
-const std::string* user_location(const std::vector<std::string>& library_folders) {
-  const py::gil_scoped_acquire gil;
-  static auto& known = *new std::unordered_set<std::string>;
-  const std::string* location = nullptr;
-  walk_frames([&](const Frame& frame) {
-    if (std::ranges::any_of(library_folders, [&](const std::string& folder) {
-          return frame.file.starts_with(folder);
-        }))
-      return true;
-    location = &*known.insert(frame.describe()).first;
-    return false;
-  });
-  return location;
-}
+/// A report asks at each op, so nothing is worked out twice. Python's lock guards it.
+class Locator {
+ public:
+  explicit Locator(py::function owner_of) : owner_of_(std::move(owner_of)) {}
+
+  const std::string* user_location() {
+    const py::gil_scoped_acquire gil;
+    const std::string* in_library = nullptr;
+    const std::string* own = nullptr;
+    walk_frames([&](PyFrameObject* frame, PyCodeObject* code) {
+      const Owner owner = owner_of(code);
+      if (owner == Owner::user) own = line_of(frame, code);
+      if (owner == Owner::library && in_library == nullptr) in_library = line_of(frame, code);
+      return own == nullptr;
+    });
+    if (own == nullptr || in_library == nullptr) return own != nullptr ? own : in_library;
+    std::string& both = pairs_[{in_library, own}];
+    if (both.empty()) both = text(*in_library, " from ", *own);
+    return &both;
+  }
+
+ private:
+  enum class Owner : uint8_t { user, library, pytorch };  // as in torch_xla/_core/callers.py
+
+  Owner owner_of(PyCodeObject* code) {
+    if (const auto found = owners_.find(code); found != owners_.end()) return found->second;
+    Py_INCREF(code);  // so that its address stays its own
+    return owners_[code] = static_cast<Owner>(owner_of_(py::handle(code->co_filename)).cast<int>());
+  }
+
+  const std::string* line_of(PyFrameObject* frame, PyCodeObject* code) {
+    const std::string*& line = lines_[{code, PyFrame_GetLasti(frame)}];
+    if (line == nullptr) line = &*texts_.insert(describe(frame, code)).first;
+    return line;
+  }
+
+  py::function owner_of_;
+  std::unordered_map<PyCodeObject*, Owner> owners_;
+  std::map<std::pair<PyCodeObject*, int>, const std::string*> lines_;
+  std::unordered_set<std::string> texts_;
+  std::map<std::pair<const std::string*, const std::string*>, std::string> pairs_;
+};
 
 void check_interrupt(unsigned long main_thread) {
   if (PyThread_get_thread_ident() != main_thread) return;  // only that one runs signal handlers
@@ -91,7 +117,7 @@ compile::PluginChoice choice_of(const py::object& choice) {
   return plugin;
 }
 
-void embed(const py::function& choose_plugin, const std::vector<std::string>& library_folders,
+void embed(const py::function& choose_plugin, const py::function& owner_of,
            unsigned long main_thread) {
   compile::embedder() = {
       .choose_plugin =
@@ -101,7 +127,7 @@ void embed(const py::function& choose_plugin, const std::vector<std::string>& li
           },
       .check_interrupt = [=] { check_interrupt(main_thread); },
       .frames = frames,
-      .user_location = [=] { return user_location(library_folders); },
+      .user_location = [locator = new Locator(owner_of)] { return locator->user_location(); },
   };
 }
 

@@ -10,6 +10,7 @@ PYBIND11_MODULE(_XLAC, module) {
   lazuli::python::bind_metrics(module);
   lazuli::python::bind_profiler(module);
   lazuli::python::bind_rehearsals(module);
+  lazuli::python::bind_report(module);
   lazuli::python::bind_runtime(module);
   lazuli::python::bind_sharding(module);
 }

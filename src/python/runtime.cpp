@@ -132,6 +132,10 @@ void bind_runtime(py::module_& module) {
   module.def("_is_eager", [] { return run::thread_mode().eager; });
   module.def("_exchange_eager",
              [](bool eager) { return std::exchange(run::thread_mode().eager, eager); });
+  module.def("_exchange_compiles", [](uint8_t when) {
+    return static_cast<int>(
+        std::exchange(run::thread_mode().compiles, static_cast<run::Compiles>(when)));
+  });
   module.def("_exchange_full_graph",
              [](bool full) { return std::exchange(run::thread_mode().full_graph, full); });
 }

@@ -101,6 +101,7 @@ bool Backlog::run_turn() {
 }
 
 void Backlog::approach(uint64_t turn) {
+  const accounts::Doing doing(accounts::Activity::first_tier);
   const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(50);
   while (!has_reached(turn) && Clock::now() < deadline) {
     if (run_turn()) continue;

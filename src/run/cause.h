@@ -34,4 +34,34 @@ constexpr std::string_view describe(Cause cause) {
   return texts[static_cast<size_t>(cause)];
 }
 
+/// When a thread has its graphs compiled.
+enum class Compiles : uint8_t {
+  when_earned,
+  now,    // each that would ever gain
+  never,  // it uses the programs that were made in the mode before, and no others
+};
+
+/// Why a graph gets its tier.
+enum class Standing : uint8_t {
+  compiled,
+  small,
+  unfamiliar,
+  not_yet_earned,
+  nothing_to_gain,
+  as_told
+};
+inline constexpr size_t standing_count = 6;
+
+constexpr std::string_view describe(Standing standing) {
+  constexpr std::array<std::string_view, standing_count> texts{
+      "compiled",
+      "too small to compile",
+      "new, or with sizes that do not repeat",
+      "not yet run often enough to repay compiling",
+      "as fast without compiling",
+      "kept from the compiler by XLA_TIER or prepare()",
+  };
+  return texts[static_cast<size_t>(standing)];
+}
+
 }  // namespace lazuli::run

@@ -102,7 +102,8 @@ void Chain::add(const trace::Node& node, c10::ArrayRef<c10::Storage> storages,
     if (!may_join(loop, places, owners)) run();
     link(loop, places, owners, 1 + std::ssize(signature.operands));
   }
-  calls_.emplace_back(node.signature, workspace);
+  calls_.push_back({node.signature, node.location});
+  workspaces_.push_back(workspace);
   for (const trace::LayoutPtr& result : signature.results) new_bytes_ += result ? result->bytes : 0;
 }
 
@@ -141,9 +142,13 @@ void Chain::run_links() {
     if (use.is_new && use.storage.use_count() == 1 && taken < most_passing) use.room = taken++;
   }
   const kernels::Team team = Crew::team();
+  const Clock::time_point start = Clock::now();
   for (const std::vector<const Link*>& group : groups) {
     if (!group.empty()) run_group(group, team);
   }
+  if (accounts::are_kept)
+    accounts::add_ops(calls_, accounts::Way::own_kernel, Clock::now() - start);
+  workspaces_.clear();
   links_.clear();
   uses_.clear();
   calls_.clear();

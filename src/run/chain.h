@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "cpu/kernels/loop.h"
+#include "run/accounts.h"
 #include "trace/node.h"
 
 namespace lazuli::run {
@@ -51,7 +52,8 @@ class Chain {
 
   std::vector<Link> links_;
   std::unordered_map<const c10::StorageImpl*, Use> uses_;
-  std::vector<std::pair<trace::SignaturePtr, c10::Storage>> calls_;  // with their workspaces
+  std::vector<accounts::Site> calls_;
+  std::vector<c10::Storage> workspaces_;
   int64_t new_bytes_ = 0;
   c10::Storage room_;  // a part for each thread
 };

@@ -1,5 +1,6 @@
 #include "run/interpreter.h"
 
+#include "run/accounts.h"
 #include "run/chain.h"
 #include "run/executor.h"
 #include "run/recipes.h"
@@ -48,6 +49,16 @@ Interpretation::Interpretation(trace::Node& node, Kernels kernels)
 }
 
 void Interpretation::compute() {
+  if (!accounts::are_kept) return run();
+  const Clock::time_point start = Clock::now();
+  run();
+  const accounts::Site site{node_.signature, node_.location};
+  accounts::add_ops({&site, 1},
+                    follows_recipe_ ? accounts::Way::own_kernel : accounts::Way::pytorchs_kernel,
+                    Clock::now() - start);
+}
+
+void Interpretation::run() {
   if (follows_recipe_) return follow_recipe(node_, storages_, results_);
   const Signature& signature = *node_.signature;
   signature.op->kernel_calls->add();

@@ -24,6 +24,8 @@ class Interpretation {
   void commit();
 
  private:
+  void run();
+
   trace::Node& node_;
   bool follows_recipe_;
   c10::SmallVector<c10::Storage, 4> storages_;  // of the inputs

@@ -101,6 +101,9 @@ Launch::Launch(trace::Tape& tape, const trace::Graph& graph, std::shared_ptr<con
                 node.signature->functions.empty();
   }
   if (!interface.checks.empty()) report_ = std::move(results.back());
+  if (accounts::are_kept) {
+    for (const trace::Node* node : graph.nodes) sites_.push_back({node->signature, node->location});
+  }
   nodes_ = tape.take(graph);
   static Metric& aliases = Metric::named("InputOutputAliasCount");
   aliases.add(static_cast<double>(interface.donated.size() - kept.size()));
@@ -132,6 +135,7 @@ std::optional<trace::Unwinding> Launch::conclude() {
   for (trace::Cell* output : outputs_) output->is_running = false;
   time.add_span(start_, ended_.get());
   program_->has_succeeded = true;
+  if (!sites_.empty()) accounts::add_program(sites_, start_, ended_.get());
   std::optional<trace::Unwinding> unwinding;
   if (!report_) return unwinding;
   hlo::Ints report(program_->interface.report_length);

@@ -2,6 +2,7 @@
 
 #include "base/metrics.h"
 #include "compile/compiler.h"
+#include "run/accounts.h"
 #include "run/headroom.h"
 #include "trace/unwind.h"
 
@@ -44,6 +45,7 @@ class Launch {
 
   std::shared_ptr<const Program> program_;
   trace::Nodes nodes_;
+  std::vector<accounts::Site> sites_;  // while accounts are kept
   std::vector<trace::Cell*> outputs_;
   pjrt::BufferPtr report_;
   trace::ThreadId thread_;

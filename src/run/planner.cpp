@@ -33,6 +33,14 @@ int64_t runs_to_cover(double total, double each) {
   return static_cast<int64_t>(std::min(std::ceil(total / each), 1e15));
 }
 
+bool can_gain(const Estimate& costs) {
+  return costs.is_within_limits && costs.gain > costs.step / 50;
+}
+
+Schedule interpreted(Standing standing, std::optional<int64_t> runs = {}) {
+  return {.plan = {.standing = standing}, .interpreted_runs = runs};
+}
+
 Tier chosen_tier() {
   return Executor::current().interprets() ? Backend::get().settings.tier : Tier::compiled;
 }
@@ -51,7 +59,7 @@ Stage Planner::advance(const trace::Graph& graph, Cause cause, int64_t missed, H
     const Estimate costs = estimate(graph, history.regions, cause != Cause::read);
     if (has_loop(graph)) {
       history.prepare_at = history.launch_at = earliest;
-    } else if (costs.is_within_limits && costs.gain > costs.step / 50) {
+    } else if (can_gain(costs)) {
       history.prepare_at = std::max(earliest, runs_to_cover(costs.compilation, costs.gain));
       history.launch_at = history.prepare_at + runs_to_cover(costs.compilation, costs.step);
     }
@@ -71,7 +79,7 @@ Stage Planner::advance(const trace::Graph& graph, Cause cause, int64_t missed, H
   return history.sightings == history.prepare_at ? Stage::prepare : Stage::interpret;
 }
 
-Schedule Planner::for_device(const trace::Graph& graph, Cause cause) {
+Schedule Planner::for_device(const trace::Graph& graph, Cause cause, Compiles compiles) {
   const Backend& backend = Backend::get();
   Hash identity = graph.identity();
   if (backend.is_partitioned()) identity.add(compile::placement_hash(graph));
@@ -79,40 +87,56 @@ Schedule Planner::for_device(const trace::Graph& graph, Cause cause) {
   const Hash key = history.offsets.note(graph, identity);
   ++history.sightings;
   if (backend.settings.tier == Tier::automatic && !backend.is_partitioned() &&
-      !compile::narrows_floats() && history.sightings <= runs_on_host(graph, cause)) {
-    return {};
+      !compile::narrows_floats() && compiles == Compiles::when_earned &&
+      history.sightings <= runs_on_host(graph, cause)) {
+    return interpreted(Standing::small);
   }
   const bool follows_padded = std::ranges::any_of(
       graph.inputs, [](const trace::Cell* input) { return input->room != nullptr; });
   if (backend.settings.pads_sizes && !backend.is_partitioned() &&
-      (!history.has_own_program || follows_padded)) {
-    if (std::optional<Padded> padded = padder_.plan(graph, history.sightings))
+      (!history.has_own_program || follows_padded || compiles == Compiles::now)) {
+    if (std::optional<Padded> padded = padder_.plan(graph, history.sightings, compiles))
       return {Stage::launch, {}, {true, padded->key, padded->moving, padded}};
   }
-  history.has_own_program = true;
+  history.has_own_program |= compiles != Compiles::never;
   return {Stage::launch, {}, {true, key, history.offsets.moving()}};
 }
 
-Schedule Planner::schedule(const trace::Graph& graph, Cause cause, bool may_divide,
-                           int64_t missed) {
-  if (!Executor::current().interprets()) return for_device(graph, cause);
+Schedule Planner::schedule(const trace::Graph& graph, Cause cause, bool may_divide, int64_t missed,
+                           Compiles compiles) {
+  if (!Executor::current().interprets()) return for_device(graph, cause, compiles);
   const Tier tier = chosen_tier();
-  if (tier == Tier::interpreted || tier == Tier::direct) return {.interpreted_runs = never};
-  if (tier == Tier::automatic && is_trifle(graph)) return {};
+  if (tier == Tier::interpreted || tier == Tier::direct)
+    return interpreted(Standing::as_told, never);
+  if (tier == Tier::automatic && is_trifle(graph)) return interpreted(Standing::small);
   const Hash identity = graph.identity();
   History& history = histories_[Hash(identity.low() + (may_divide ? 1 : 0), identity.high())];
   const Hash key = history.offsets.note(graph, identity);
   // Most graphs never come again, so the first sighting costs no more than this.
   if (may_divide && history.sightings == (tier == Tier::compiled ? 0 : 1))
     history.regions = find_regions(graph);
+  if (tier == Tier::automatic && compiles != Compiles::when_earned) {
+    if (compiles == Compiles::now) {
+      if (may_divide) history.regions = find_regions(graph);
+      history.is_prepared =
+          has_loop(graph) || can_gain(estimate(graph, history.regions, cause != Cause::read));
+    }
+    if (!history.is_prepared) return interpreted(Standing::as_told);
+    return {Stage::launch, history.regions, {true, key, history.offsets.moving()}};
+  }
   ++history.sightings;
   const Stage stage =
       tier == Tier::compiled ? Stage::launch : advance(graph, cause, missed, history);
   if (stage == Stage::interpret) {
-    if (!history.has_estimate) return {};
-    return {.interpreted_runs = std::max<int64_t>(history.prepare_at - history.sightings - 1, 0)};
+    if (!history.has_estimate) return interpreted(Standing::unfamiliar);
+    return interpreted(
+        history.prepare_at == never ? Standing::nothing_to_gain : Standing::not_yet_earned,
+        std::max<int64_t>(history.prepare_at - history.sightings - 1, 0));
   }
-  return {stage, history.regions, {stage == Stage::launch, key, history.offsets.moving()}};
+  const Standing standing = stage == Stage::launch ? Standing::compiled : Standing::not_yet_earned;
+  return {stage,
+          history.regions,
+          {stage == Stage::launch, key, history.offsets.moving(), {}, standing}};
 }
 
 Plan Planner::plan(const trace::Graph& region, Stage stage) {

@@ -20,6 +20,7 @@ struct Plan {
   Hash key;                  // of the program
   std::vector<bool> moving;  // as `generate` takes it
   std::optional<Padded> padded;
+  Standing standing = Standing::compiled;
 };
 
 struct Schedule {
@@ -37,7 +38,8 @@ class Planner {
   /// How many of the graph's nodes to plan and run before the rest.
   size_t first_part(const trace::Graph& graph);
   /// Counts as one more sighting of the graph, beside those that the planner has `missed`.
-  Schedule schedule(const trace::Graph& graph, Cause cause, bool may_divide, int64_t missed);
+  Schedule schedule(const trace::Graph& graph, Cause cause, bool may_divide, int64_t missed,
+                    Compiles compiles);
   /// The program for one of a schedule's regions.
   Plan plan(const trace::Graph& region, Stage stage);
   void give_up(const Padded& padded) { padder_.give_up(padded); }
@@ -48,6 +50,7 @@ class Planner {
   struct History {
     int64_t sightings = 0;
     bool has_estimate = false;
+    bool is_prepared = false;
     int64_t prepare_at = never, launch_at = never;  // in sightings
     int64_t rivals = 0;  // other shapes of the same ops that it knows to have been compiled
     std::vector<Region> regions;
@@ -58,7 +61,7 @@ class Planner {
   static constexpr size_t remembered = 4096;
 
   Stage advance(const trace::Graph& graph, Cause cause, int64_t missed, History& history);
-  Schedule for_device(const trace::Graph& graph, Cause cause);
+  Schedule for_device(const trace::Graph& graph, Cause cause, Compiles compiles);
 
   FringeFinder fringes_;
   Padder padder_;

@@ -134,6 +134,7 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
   if (head_start_.was_taken()) {
     static Counter& graphs = Counter::named("InterpretedGraph");
     graphs.add();
+    if (accounts::are_kept) accounts::add_graph(last_standing_);
     settle(lock);
   }
   Awaited awaited;
@@ -149,15 +150,20 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
     const size_t selected = graph.nodes.size();
     if (std::optional<trace::Graph> part = tape_.up_to_other_threads(graph))
       graph = std::move(*part);
-    const size_t count = thread_mode().full_graph ? graph.nodes.size() : planner_.first_part(graph);
+    const Compiles compiles = thread_mode().compiles;
+    const bool stays_whole = thread_mode().full_graph || compiles != Compiles::when_earned;
+    const size_t count = stays_whole ? graph.nodes.size() : planner_.first_part(graph);
     if (count < graph.nodes.size()) graph = tape_.front(std::move(graph), count);
     const Schedule schedule =
-        planner_.schedule(graph, occasion.cause, !thread_mode().full_graph, missed);
+        planner_.schedule(graph, occasion.cause, !thread_mode().full_graph, missed, compiles);
     if (schedule.stage != Stage::interpret) head_start_.compiled();
     if (schedule.interpreted_runs) head_start_.planned(*schedule.interpreted_runs);
     const bool is_done = schedule.regions.empty() ? try_running(lock, graph, schedule.stage,
                                                                 schedule.plan, occasion, awaited)
                                                   : try_regions(lock, graph, schedule, occasion);
+    if (is_done && accounts::are_kept) accounts::add_graph(schedule.plan.standing);
+    if (schedule.plan.standing != Standing::small && schedule.plan.standing != Standing::compiled)
+      last_standing_ = schedule.plan.standing;
     if (is_done && count == selected) break;
   }
   raise_unreported(lock);
@@ -172,6 +178,7 @@ void Runtime::cut(Lock& lock, Occasion occasion, std::span<Cell* const> wanted) 
 
 std::optional<Hash> Runtime::sync(bool identify) {
   Capture::forbid("calls sync()");
+  const accounts::Stopping stopping(Cause::sync);
   Lock lock = this->lock();
   std::optional<Hash> identity;
   if (identify) {
@@ -257,8 +264,10 @@ trace::CellPtr Runtime::compute(Lock& lock, trace::Slot& slot, const Occasion& o
 }
 
 HostContents Runtime::read(trace::Slot& slot, const Occasion& occasion) {
+  const accounts::Stopping stopping(occasion.cause, occasion.op);
   Lock lock = this->lock();
   const trace::CellPtr cell = compute(lock, slot, occasion);
+  const accounts::Doing doing(accounts::Activity::copying);
   return {cell, on_host(*cell)};
 }
 

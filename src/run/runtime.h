@@ -18,6 +18,7 @@ namespace lazuli::run {
 struct ThreadMode {
   bool eager = false;       // cut after each op
   bool full_graph = false;  // any cut but a sync is an error
+  Compiles compiles = Compiles::when_earned;
 };
 
 ThreadMode& thread_mode();
@@ -144,8 +145,9 @@ class Runtime {
   std::deque<Launch> queued_;  // before that one, and let go
   Headroom headroom_;
   HeadStart head_start_;
-  Backlog backlog_{ledger_};       // never open while a program is in flight
-  uint64_t turns_before_cut_ = 0;  // of the backlog
+  Backlog backlog_{ledger_};                       // never open while a program is in flight
+  uint64_t turns_before_cut_ = 0;                  // of the backlog
+  Standing last_standing_ = Standing::unfamiliar;  // of a graph that could have had a head start
   bool is_inspected_ = false;
   /// A program that asks for more may be refused. None has asked for more and succeeded.
   int64_t safe_bytes_ = 64 << 20;

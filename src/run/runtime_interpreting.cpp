@@ -134,8 +134,9 @@ void Runtime::hand_over(size_t held_back) {
     return !Backlog::takes(*node->signature) || node->thread != trace::this_thread();
   };
   const trace::Nodes& nodes = tape_.nodes();
-  const bool needs_whole_graph =
-      thread_mode().full_graph || is_inspected_ || watcher_->wants_frames() || watcher_->verifies();
+  const bool needs_whole_graph = thread_mode().full_graph ||
+                                 thread_mode().compiles == Compiles::now || is_inspected_ ||
+                                 watcher_->wants_frames() || watcher_->verifies();
   if (needs_whole_graph || in_flight_ || !away_.empty()) return head_start_.stop();
   const auto wanted = nodes.end() - static_cast<ptrdiff_t>(held_back);
   const auto end = std::find_if(nodes.begin(), wanted, is_refused);
@@ -163,6 +164,7 @@ void Runtime::interpret_all(Lock& lock, trace::Nodes nodes) {
   static Counter& graphs = Counter::named("InterpretedGraph");
   static Metric& time = Metric::named("InterpretTime");
   graphs.add();
+  const accounts::Doing doing(accounts::Activity::first_tier);
   nodes = trace::unfold(std::move(nodes));
   const Clock::time_point start = Clock::now();
   while (!nodes.empty()) {

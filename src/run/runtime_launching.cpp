@@ -62,6 +62,11 @@ const trace::Node* scapegoat(const trace::Nodes& nodes, bool lacks_memory) {
       ->get();
 }
 
+bool has_program(const Plan& plan) {
+  const Compilation compilation = find_program(plan.key, compile::current_target());
+  return compilation.valid() && is_ready(compilation);
+}
+
 compile::Source source_of(const trace::Graph& graph, const compile::Target& target,
                           const Plan& plan) {
   if (!plan.padded) return generate(graph, target, plan.moving);
@@ -99,6 +104,7 @@ void Runtime::recover(Lock& lock, trace::Nodes nodes, const std::exception_ptr& 
 void Runtime::await_queued(Lock& lock, size_t left) {
   while (!queued_.empty() && (queued_.size() > left || is_ready(queued_.front().ended()))) {
     if (const auto ended = queued_.front().ended(); !is_ready(ended)) {
+      const accounts::Doing doing(accounts::Activity::compiled);
       const Unlocked unlocked(lock);
       compile::wait_for(ended);
       continue;
@@ -134,6 +140,7 @@ void Runtime::settle(Lock& lock) {
       continue;
     }
     const auto ended = in_flight_->ended();
+    const accounts::Doing doing(accounts::Activity::compiled);
     const Unlocked unlocked(lock);
     compile::wait_for(ended);
   }
@@ -152,6 +159,7 @@ void Runtime::prepare(const trace::Graph& graph, const Plan& plan, const Occasio
   const compile::Target target = compile::current_target();
   if (find_program(plan.key, target).valid()) return;
   watcher_->compiling(graph, plan, occasion);
+  const accounts::Doing doing(accounts::Activity::compiling);
   try {
     start_compilation(plan.key, target, generate(graph, target, plan.moving), /*ahead=*/true);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the launch meets it again, and says so
@@ -160,7 +168,12 @@ void Runtime::prepare(const trace::Graph& graph, const Plan& plan, const Occasio
 
 bool Runtime::try_running(Lock& lock, const trace::Graph& graph, Stage stage, const Plan& plan,
                           const Occasion& occasion, Awaited& awaited) {
-  if (stage == Stage::launch) return try_launch(lock, graph, plan, occasion, awaited);
+  if (stage == Stage::launch) {
+    const bool may_wait = thread_mode().compiles != Compiles::never;
+    if (may_wait || has_program(plan)) return try_launch(lock, graph, plan, occasion, awaited);
+    static Counter& unprepared = Counter::named("UnpreparedGraph");
+    unprepared.add();
+  }
   if (!queued_.empty()) {  // the interpreter would wait for them with the lock held
     settle(lock);
     return false;
@@ -202,11 +215,13 @@ bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan
   Compilation compilation = was_awaited ? awaited.second : find_program(plan.key, target);
   try {
     if (!compilation.valid()) {
+      const accounts::Doing doing(accounts::Activity::compiling);
       compile::Source source = source_of(graph, target, plan);
       watcher_->compiling(graph, plan, occasion);
       compilation = start_compilation(plan.key, target, std::move(source));
     } else if (is_ready(compilation)) {
       watcher_->running(graph, plan, occasion);
+      const accounts::Doing doing(accounts::Activity::compiled);
       in_flight_.emplace(tape_, graph, compilation.get(), device_,
                          plan.padded ? plan.padded->counts : hlo::Ints(), headroom_);
       if (plan.padded) padded.add();
@@ -229,6 +244,7 @@ bool Runtime::try_launch(Lock& lock, const trace::Graph& graph, const Plan& plan
   const int64_t ops = graph.op_count();
   const Clock::time_point start = Clock::now();
   {
+    const accounts::Doing doing(accounts::Activity::compiling);
     const Unlocked unlocked(lock);
     compile::wait_for_compilation(compilation, ops);
   }

@@ -293,18 +293,6 @@ def test_tensor_subclasses_survive_the_device():
 @pytest.mark.parametrize(
     ("kind", "attempt"),
     [
-        ("sparse", lambda x: x.to_sparse()),
-        ("sparse", lambda x: x.to_sparse_csr()),
-        ("sparse", lambda x: torch.eye(2).to_sparse().to("xla")),
-        ("sparse", lambda x: torch.eye(2).to_sparse_csr().to("xla")),
-        ("sparse", lambda x: torch.sparse_coo_tensor(x.long()[:1], x[0], (2,))),
-        ("sparse", lambda x: torch.zeros(2, layout=torch.sparse_coo, device="xla")),
-        ("sparse", lambda x: torch.eye(2).to_sparse() @ x),
-        ("sparse", lambda x: x.copy_(torch.eye(2).to_sparse())),
-        (
-            "sparse",
-            lambda x: torch.embedding(x.requires_grad_(), x.long(), sparse=True).sum().backward(),
-        ),
         ("nested", lambda x: torch.nested.nested_tensor([x[0], x[1, 1:]])),
         ("nested", lambda x: torch.nested.nested_tensor([torch.ones(1)]).to("xla")),
         ("quantized", lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8)),

@@ -129,17 +129,3 @@ def test_lbfgs():
     same_as_cpu(lambda device: fit(device, torch.optim.LBFGS, **options), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("padding", [None, 1])
-def test_a_sparse_bag_of_embeddings_has_a_dense_gradient(padding):
-    def trained(device):
-        torch.manual_seed(0)
-        bag = torch.nn.EmbeddingBag(5, 3, sparse=True, padding_idx=padding).to(device)
-        bag(torch.tensor([[0, 1], [4, 0]]).to(device)).square().sum().backward()
-        torch.optim.SGD(bag.parameters(), lr=0.1).step()
-        return bag.weight
-
-    with pytest.warns(UserWarning, match="gradient will be dense"):
-        weight = trained("xla")
-    torch.testing.assert_close(weight.cpu(), trained("cpu"))
-    with pytest.raises(RuntimeError, match="does not support dense gradients"):
-        torch.optim.SparseAdam([weight]).step()

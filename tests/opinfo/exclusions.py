@@ -4,7 +4,7 @@ import re
 
 # (modes, entries, reason); the first two are regular expressions that match whole names.
 EXCLUSIONS = [
-    (".*", r"sparse\..*|to_sparse", "the device has no sparse tensors"),
+    (".*", r"sparse\..*|to_sparse", "tests/device/test_sparse.py compares sparse tensors"),
     (".*", r"jiterator.*", "for CUDA only"),
     ("strided", "native_group_norm", "the CPU misreads a weight that is not contiguous"),
     (

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import torch_xla
 from tests.passes.stages import around, final, rand
 from tests.support import ROOT, run_script
 
@@ -52,10 +53,35 @@ def test_bytes_are_multiplied_as_bytes(tmp_path):
         import torch, torch_xla
         x = torch.full((32, 32), 100, dtype=torch.int8).to("xla")
         y = torch._int_mm(x, x)
-        assert "xi8>) -> tensor<32x32xi32>" in torch_xla._XLAC._program_for([y], "cuda")[0]
+        assert "xi8>) -> (tensor<32x32xi32>" in torch_xla._XLAC._program_for([y], "cuda")[0]
         assert y.unique().tolist() == [320000]
     """
     run_script(source, tmp_path, XLA_CPU_AS_ACCELERATOR="1", XLA_TIER="compiled")
+
+
+def run_for_cuda(result, *inputs):
+    """Its program for a GPU, on the CPU plugin."""
+    text = torch_xla._XLAC._program_for([result], "cuda")[0]
+    program = torch_xla._XLAC._StandaloneProgram(text)
+    return text, program.run(0, list(inputs), [(result.dtype, result.shape)])[0].cpu()
+
+
+@pytest.mark.parametrize("convolve", [F.conv2d, F.conv_transpose2d])
+def test_a_convolution_of_integers_does_without_cudnn(convolve):
+    x = torch.randint(1 << 40, (2, 4, 6, 5))
+    weight = torch.randint(-9, 9, (6, 2, 3, 2) if convolve is F.conv2d else (4, 3, 3, 2))
+    given = x.to("xla"), weight.to("xla")
+    text, got = run_for_cuda(convolve(*given, stride=2, padding=1, groups=2), *given)
+    assert "convolution" not in text
+    assert torch.equal(got, convolve(x, weight, stride=2, padding=1, groups=2))
+
+
+@pytest.mark.parametrize("largest", [False, True])
+def test_a_large_top_k_is_a_sort(largest):
+    x = torch.randn(3, 50).index_fill(1, torch.tensor([7]), torch.nan)
+    given = x.to("xla")
+    text, got = run_for_cuda(given.topk(20, largest=largest).indices, given)
+    assert "top_k" not in text and torch.equal(got, x.topk(20, largest=largest).indices)
 
 
 def test_a_sort_compares_plain_integers():

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from torch_xla._compat import checkpointing, engine, storages, symbolic, transformer
+from torch_xla._compat import checkpointing, closed_lists, engine, storages, symbolic, transformer
 from torch_xla._compat.wrapping import Function, wrap
 from torch_xla._core import timeline, torch_module
 
@@ -40,5 +40,5 @@ def apply() -> None:
     wrap("_get_foreach_kernels_supported_devices", _with_xla, *foreach_users)
     wrap("_start_trace", timeline.join_torch_profiler, torch.autograd.profiler.profile)
     wrap("__exit__", timeline.leave_torch_profiler, torch.autograd.profiler.profile)
-    for part in (checkpointing, engine, storages, symbolic, transformer):
+    for part in (checkpointing, closed_lists, engine, storages, symbolic, transformer):
         part.install()

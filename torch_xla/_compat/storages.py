@@ -12,7 +12,7 @@ from torch_xla._compat.wrapping import Function, wrap
 
 def is_plain_xla(tensor: torch.Tensor) -> bool:
     dispatches = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    return tensor.device.type == "xla" and not dispatches
+    return tensor.device.type == "xla" and tensor.layout == torch.strided and not dispatches
 
 
 def _copy_storage(storage: torch.UntypedStorage, device: torch.device) -> torch.UntypedStorage:

@@ -17,16 +17,20 @@ def remember(owner: Any, name: str) -> None:
         originals.setdefault(f"{owner.__name__}.{name}", getattr(owner, name))
 
 
-def wrap(name: str, wrapper: Function, *owners: Any) -> None:
-    """Replaces `name` in each owner by `wrapper`, which gets the original as its first argument."""
-    original = getattr(owners[0], name)
-    remember(owners[0], name)
+def wrap(name: str, wrapper: Function, *owners: Any, is_checked: bool = True) -> None:
+    """Replaces `name` in each owner by `wrapper`, which gets the original as its first argument.
 
-    @functools.wraps(original)
+    A wrapper that only passes the arguments on need not have the signature checked.
+    """
+    original = getattr(owners[0], name)
+    if is_checked:
+        remember(owners[0], name)
+
+    @functools.wraps(original, updated=() if isinstance(original, type) else ("__dict__",))
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         return wrapper(original, *args, **kwargs)
 
-    for function in (wrapped, wrapper):
+    for function in (wrapped, getattr(wrapper, "func", wrapper)):
         skip_frames_of(function, and_callees=False)
     for owner in owners:
         setattr(owner, name, wrapped)

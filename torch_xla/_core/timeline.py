@@ -26,14 +26,14 @@ class Listener:
     """Hears the spans that end between its making and `stop`."""
 
     def __init__(self) -> None:
-        _wait_for_devices()
+        wait_for_devices()
         self._stop = weakref.finalize(
             self, _XLAC._stop_listening_to_spans, _XLAC._listen_to_spans()
         )
 
     def stop(self) -> list[list[Span]]:
         """Rows of spans of one name, none of which overlap."""
-        _wait_for_devices()
+        wait_for_devices()
         rows: dict[str, list[list[Span]]] = {activity: [] for activity in _ACTIVITIES.values()}
         for metric, start, end in sorted(self._stop() or [], key=lambda span: span[1]):
             name = _ACTIVITIES.get(metric, metric)
@@ -44,7 +44,7 @@ class Listener:
         return [row for group in rows.values() for row in group]
 
 
-def _wait_for_devices() -> None:
+def wait_for_devices() -> None:
     """A run is reported once somebody has seen it end. A failure stays with the thread that it
     belongs to, so another thread does the waiting."""
     if _XLAC._started() and not _XLAC._is_forked():

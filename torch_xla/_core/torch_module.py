@@ -7,8 +7,11 @@ import torch
 
 from torch_xla import _XLAC
 from torch_xla._core.devices import DeviceLike, device_count, index_of
+from torch_xla._core.streams import Event, Stream, current_stream, set_stream, stream
 
-__all__ = ["device_count"]
+__all__ = ["Event", "Stream", "current_stream", "device_count", "set_stream", "stream"]
+
+default_stream = current_stream
 
 _initialized = True  # or torch.utils.checkpoint does not restore our generator
 
@@ -45,6 +48,34 @@ def device(device: DeviceLike) -> Iterator[None]:
 
 def synchronize(device: DeviceLike = None) -> None:
     _XLAC._sync(index_of(device), True, False)
+
+
+def get_device_name(device: DeviceLike = None) -> str:
+    return _XLAC._device_kind(index_of(device))
+
+
+def memory_allocated(device: DeviceLike = None) -> int:
+    """Pending tensors have no memory yet."""
+    return _XLAC._memory_use(index_of(device))[0]
+
+
+def max_memory_allocated(device: DeviceLike = None) -> int:
+    """Since the process began."""
+    return _XLAC._memory_use(index_of(device))[1]
+
+
+def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
+    """The free bytes, and all."""
+    used, _, limit = _XLAC._memory_use(index_of(device))
+    return max(limit - used, 0), limit
+
+
+def empty_cache() -> None:
+    """Memory that is kept for reuse is given up by itself when other sizes are needed."""
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    return True
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

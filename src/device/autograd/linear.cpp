@@ -8,6 +8,7 @@
 #include <torch/library.h>
 
 #include "device/compat/autograd_node.h"
+#include "device/compat/compiled_autograd.h"
 
 namespace lazuli::device {
 namespace {
@@ -34,9 +35,29 @@ Tensor as_batch(const Tensor& rows, const Tensor& like) {
   return at::_unsafe_view_symint(rows, sizes);
 }
 
-struct LinearBackward final : autograd::Node {
-  enum : uint8_t { of_input, of_weight, of_bias };
+enum : uint8_t { of_input, of_weight, of_bias };
 
+/// `input` and `weight` are undefined unless the other's gradient is wanted.
+autograd::variable_list gradients(const Tensor& grad, const Tensor& input, const Tensor& weight,
+                                  bool wants_bias) {
+  autograd::variable_list results(3);
+  if (!grad.defined()) return results;
+  std::optional<at::AutoDispatchBelowADInplaceOrView> untracked;
+  if (!at::GradMode::is_enabled() && is_plain(grad)) untracked.emplace();
+  const Tensor rows = as_rows(grad);
+  if (weight.defined()) results[of_input] = as_batch(rows.mm(weight), grad);
+  if (input.defined()) results[of_weight] = rows.t().mm(as_rows(input));
+  if (wants_bias) results[of_bias] = rows.sum(0);
+  return results;
+}
+
+autograd::variable_list traced_gradients(const autograd::variable_list& grads,
+                                         const std::vector<c10::IValue>& saved) {
+  const auto tensor = [&](size_t i) { return saved[i].isNone() ? Tensor() : saved[i].toTensor(); };
+  return gradients(grads[0], tensor(0), tensor(1), saved[2].toBool());
+}
+
+struct LinearBackward final : autograd::Node {
   std::string name() const override { return "LinearBackward"; }
 
   void release_variables() override {
@@ -45,20 +66,29 @@ struct LinearBackward final : autograd::Node {
     weight.reset_data();
   }
 
+  Tensor needed_input() const {
+    return task_should_compute_output(of_weight) ? input.unpack() : Tensor();
+  }
+  Tensor needed_weight() const {
+    return task_should_compute_output(of_input) ? weight.unpack() : Tensor();
+  }
+
   autograd::variable_list apply(autograd::variable_list&& grads) override {
     const std::lock_guard lock(mutex_);
-    autograd::variable_list results(3);
-    const Tensor grad = std::move(grads)[0];
-    if (!grad.defined()) return results;
-    const Tensor left = task_should_compute_output(of_weight) ? input.unpack() : Tensor();
-    const Tensor right = task_should_compute_output(of_input) ? weight.unpack() : Tensor();
-    std::optional<at::AutoDispatchBelowADInplaceOrView> untracked;
-    if (!at::GradMode::is_enabled() && is_plain(grad)) untracked.emplace();
-    const Tensor rows = as_rows(grad);
-    if (right.defined()) results[of_input] = as_batch(rows.mm(right), grad);
-    if (left.defined()) results[of_weight] = rows.t().mm(as_rows(left));
-    if (task_should_compute_output(of_bias)) results[of_bias] = rows.sum(0);
-    return results;
+    return gradients(std::move(grads)[0], needed_input(), needed_weight(),
+                     task_should_compute_output(of_bias));
+  }
+
+  void compiled_args(compat::CompiledNodeArgs& arguments) const override {
+    compat::collect(arguments, {&input, &weight});
+  }
+
+  autograd::variable_list apply_with_saved(const autograd::variable_list& grads,
+                                           compat::SwapSavedVariables& saved) override {
+    return compat::trace_call(*this, saved, {&input, &weight}, traced_gradients, grads, [&] {
+      return std::vector<c10::IValue>{needed_input(), needed_weight(),
+                                      task_should_compute_output(of_bias)};
+    });
   }
 
   autograd::SavedVariable input, weight;

@@ -7,6 +7,7 @@
 
 #include "base/metrics.h"
 #include "device/bounded/bounded.h"
+#include "device/overrides.h"
 
 namespace lazuli::device::bounded {
 namespace {
@@ -87,11 +88,6 @@ bool skips_autograd(const OperatorHandle& op) {
          op.hasKernelForDispatchKey(DispatchKey::AutogradXLA);
 }
 
-/// The dispatcher warns when one kernel is put in front of another.
-struct Unheard final : c10::WarningHandler {
-  void process(const c10::Warning&) override {}
-};
-
 void intercept(const OperatorHandle& op, const std::vector<DispatchKey>& keys, const Rule& rule) {
   static torch::Library& library =
       *new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
@@ -161,8 +157,7 @@ void install_rules() {
   if (!in_use()) before_first_count()();  // it takes the GIL, so not inside `call_once`
   static std::once_flag once;
   std::call_once(once, [] {
-    Unheard unheard;
-    const c10::WarningUtils::WarningHandlerGuard quiet(&unheard);
+    const QuietOverrides quiet;
     intercept_all();
     any_count_made = true;
   });

@@ -125,6 +125,25 @@ Values Convolve::expand(const Values& operands) const {
                                .batch_groups = geometry.groups}))};
 }
 
+Value Convolve::by_products(Value images, Value other) const {
+  const int64_t rank = geometry.rank();
+  const int64_t groups = geometry.groups;
+  const auto [kernel, window, positions] = sliding_of(*this, other);
+  const Value shifts = stack(shifted_images(images, window, positions), 0);
+  const Dim taps = shifts.dim(0);
+  const int64_t sources = images.size(-1) / groups;
+  const int64_t targets = kernel.count().fixed() / taps.fixed() / images.size(-1);
+  const Value pixels =
+      reshape(shifts, {taps, count_along(shifts, range(1, rank + 2)), groups, sources});
+  const Value sums = gives == Gives::output
+                         ? dot(pixels, reshape(kernel, {taps, sources, groups, targets}),
+                               {{0, 3}, {0, 1}, {2}, {2}})
+                         : dot(pixels, reshape(kernel, {taps, groups, targets, sources}),
+                               {{0, 3}, {0, 3}, {2}, {1}});
+  return reshape(swap_axes(sums, 0, 1),
+                 joined(pick(shifts.shape(), range(1, rank + 2)), {groups * targets}));
+}
+
 Value Convolve::by_shifts(Value images, Value other) const {
   const int64_t rank = geometry.rank();
   if (gives == Gives::weight_gradient) {

@@ -38,6 +38,8 @@ struct Convolve {
   Geometry geometry;
 
   Values expand(const Values& operands) const;
+  /// The output or the input's gradient, as one product with all the shifted images.
+  Value by_products(Value images, Value other) const;
   /// For groups of one channel: as a sum over the kernel's elements of shifted images.
   Value by_shifts(Value images, Value other) const;
 };

@@ -27,12 +27,13 @@ compile::Padding Padded::padding_of(const trace::Graph& graph) const {
   return padding_for(graph, open, model->integers(open), moving);
 }
 
-std::optional<Ints> Padder::counts_in(Family& family, Ints integers) {
+std::optional<Ints> Padder::counts_in(Family& family, Ints integers, bool may_guess) {
   constexpr size_t most_guesses = 6;
   if (family.model) {
     if (std::optional<Ints> counts = family.model->counts_in(integers)) return counts;
   }
-  if (family.samples.size() > most_guesses || std::ranges::count(family.samples, integers) > 0)
+  if (!may_guess || family.samples.size() > most_guesses ||
+      std::ranges::count(family.samples, integers) > 0)
     return std::nullopt;
   family.samples.push_back(std::move(integers));
   std::optional<SizeModel> model = SizeModel::fit(family.samples);
@@ -44,7 +45,8 @@ std::optional<Ints> Padder::counts_in(Family& family, Ints integers) {
 }
 
 // Larger bounds that already have a program serve until the tighter ones have earned their own.
-Ints Padder::choose_bounds(Family& family, const trace::Graph& graph, Padded padded) {
+Ints Padder::choose_bounds(Family& family, const trace::Graph& graph, Padded padded,
+                           Compiles compiles) {
   constexpr int64_t small_size = 64;
   constexpr int64_t runs_to_earn = 64;
   const Ints tightest = padded.model->bounds_for(padded.counts, 0);
@@ -52,24 +54,30 @@ Ints Padder::choose_bounds(Family& family, const trace::Graph& graph, Padded pad
   padded.bounds = padded.model->bounds_for(padded.counts, small_size);
   if (is_new && padded.bounds != tightest && is_cheap(graph, padded)) wish->second = padded.bounds;
   Bounds& own = family.bounds[wish->second];
-  if (!own.is_compiled && ++own.runs < runs_to_earn) {
+  const bool makes_do = compiles == Compiles::never ||
+                        (compiles == Compiles::when_earned && ++own.runs < runs_to_earn);
+  if (!own.is_compiled && makes_do) {
     for (const auto& [bounds, other] : family.bounds) {
       if (other.is_compiled && std::ranges::equal(padded.counts, bounds, std::less_equal()))
         return bounds;
     }
   }
-  own.is_compiled = true;
+  own.is_compiled |= compiles != Compiles::never;
   return wish->second;
 }
 
-std::optional<Padded> Padder::plan(const trace::Graph& graph, int64_t sightings) {
+std::optional<Padded> Padder::plan(const trace::Graph& graph, int64_t sightings,
+                                   Compiles compiles) {
   constexpr int64_t often = 16;
   constexpr int64_t most_own_programs = 8;
   Measures measures(graph);
   Family& family = families_[measures.form];
   ++family.runs;
-  if (sightings >= often && sightings * most_own_programs >= family.runs) return std::nullopt;
-  std::optional<Ints> counts = counts_in(family, std::move(measures.integers));
+  if (compiles == Compiles::when_earned && sightings >= often &&
+      sightings * most_own_programs >= family.runs)
+    return std::nullopt;
+  std::optional<Ints> counts =
+      counts_in(family, std::move(measures.integers), compiles != Compiles::never);
   const Hash key = family.offsets.note(graph, measures.form, [&](size_t node) {
     for (size_t i = node == 0 ? 0 : measures.ends[node - 1]; counts && i < measures.ends[node];
          ++i) {
@@ -79,7 +87,7 @@ std::optional<Padded> Padder::plan(const trace::Graph& graph, int64_t sightings)
   });
   if (!counts) return std::nullopt;
   Padded padded{key, measures.form, family.offsets.moving(), family.model, std::move(*counts)};
-  padded.bounds = choose_bounds(family, graph, padded);
+  padded.bounds = choose_bounds(family, graph, padded, compiles);
   padded.key.add(family.model->hash());
   for (const int64_t bound : padded.bounds) padded.key.add(bound);
   return padded;

@@ -4,6 +4,7 @@
 
 #include "base/lru.h"
 #include "compile/padding.h"
+#include "run/cause.h"
 #include "run/offsets.h"
 #include "run/padding/size_model.h"
 
@@ -25,7 +26,7 @@ struct Padded {
 class Padder {
  public:
   /// Null if the graph is to have a program of its own. `sightings` are of this very graph.
-  std::optional<Padded> plan(const trace::Graph& graph, int64_t sightings);
+  std::optional<Padded> plan(const trace::Graph& graph, int64_t sightings, Compiles compiles);
   /// For when the program could not be made or run. Later graphs may lead to a better guess.
   void give_up(const Padded& padded);
 
@@ -44,8 +45,9 @@ class Padder {
     int64_t runs = 0;
   };
 
-  static std::optional<hlo::Ints> counts_in(Family& family, hlo::Ints integers);
-  static hlo::Ints choose_bounds(Family& family, const trace::Graph& graph, Padded padded);
+  static std::optional<hlo::Ints> counts_in(Family& family, hlo::Ints integers, bool may_guess);
+  static hlo::Ints choose_bounds(Family& family, const trace::Graph& graph, Padded padded,
+                                 Compiles compiles);
 
   Lru<Family> families_{256};
 };
