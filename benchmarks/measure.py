@@ -16,7 +16,7 @@ from benchmarks.workloads import GPU_WORKLOADS, WORKLOADS
 
 Figures = dict[str, float]
 
-WARM_UP_STEPS, BATCHES, SECONDS, PATIENCE_SECONDS = 5, 7, 2, 90
+WARM_UP_STEPS, BATCHES, SECONDS, PATIENCE_SECONDS = 5, 7, 2, 30
 _WARM = "warm"
 
 

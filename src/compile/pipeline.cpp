@@ -33,6 +33,7 @@ std::vector<Pass> passes_for(const Target& target) {
       {"expand_layers", passes::expand_layers},
       {"sink_transposes_again", passes::sink_transposes},
 
+      {"saturate_erf", passes::saturate_erf},
       {"sum_one_hots", passes::sum_one_hots},
       {"keep_writes_small", passes::keep_writes_small},
       {"split_long_products", passes::split_long_products},

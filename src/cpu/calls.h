@@ -24,6 +24,9 @@ Values by_layer_kernel(const Instruction& instruction);
 /// `even_small` includes the products that XLA would fuse with their neighbours.
 Values by_product_kernel(const Instruction& instruction, bool even_small);
 
+/// The int8s that `x` was converted from, in its arrangement, if there are such.
+Value bytes_behind(Value x);
+
 /// `name` is one of kernels/targets.cpp.
 Values call(std::string_view name, const Ints& plan, const Values& operands,
             std::vector<Type> results);

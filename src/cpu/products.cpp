@@ -48,18 +48,6 @@ bool is_fused(kernels::Sizes sizes) {
          sizes.rows * sizes.columns * sizes.depth < 256;
 }
 
-/// The int8s that `x` was converted from, in its arrangement, if there are such.
-Value bytes_behind(Value x) {
-  const Instruction& source = x.instruction();
-  if (source.opcode == "stablehlo.convert")
-    return source.operands[0].dtype() == DType::s8 ? source.operands[0] : Value();
-  const bool is_transpose = source.opcode == "stablehlo.transpose";
-  if (!is_transpose && source.opcode != "stablehlo.reshape") return {};
-  const Value bytes = bytes_behind(source.operands[0]);
-  if (!bytes.defined()) return {};
-  return is_transpose ? transpose(bytes, source.ints("permutation")) : reshape(bytes, x.shape());
-}
-
 Values of_floats(Value a, Value b, const DotAxes& axes, const Type& type) {
   const kernels::Sizes sizes = sizes_of(a, b, axes);
   if (sizes.columns == 1 && sizes.rows > 1) {  // a row is the same in memory, and fills the vectors
@@ -92,6 +80,17 @@ Values of_doubles(Value a, Value b, const DotAxes& axes, const Type& type) {
 }
 
 }  // namespace
+
+Value bytes_behind(Value x) {
+  const Instruction& source = x.instruction();
+  if (source.opcode == "stablehlo.convert")
+    return source.operands[0].dtype() == DType::s8 ? source.operands[0] : Value();
+  const bool is_transpose = source.opcode == "stablehlo.transpose";
+  if (!is_transpose && source.opcode != "stablehlo.reshape") return {};
+  const Value bytes = bytes_behind(source.operands[0]);
+  if (!bytes.defined()) return {};
+  return is_transpose ? transpose(bytes, source.ints("permutation")) : reshape(bytes, x.shape());
+}
 
 Values by_product_kernel(const Instruction& instruction, bool even_small) {
   const auto* how = instruction.as<Product>();

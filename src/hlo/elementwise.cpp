@@ -246,12 +246,7 @@ Value cos(Value x) { return inexact("stablehlo.cosine", x); }
 Value tanh(Value x) { return inexact("stablehlo.tanh", x); }
 Value sigmoid(Value x) { return inexact("stablehlo.logistic", x); }
 
-Value erf(Value x) {
-  const Value result = checked(unary("chlo.erf", x), is_floating);
-  if (x.dtype() == DType::f64) return result;
-  // XLA's stops just short of 1, which would leave GELU a slope for all negative numbers.
-  return select(x > 3.8325, 1, select(x < -3.8325, constant(-1, x.dtype()), result));
-}
+Value erf(Value x) { return checked(unary("chlo.erf", x), is_floating); }
 
 Value floor(Value x) { return rounding("stablehlo.floor", x); }
 Value ceil(Value x) { return rounding("stablehlo.ceil", x); }

@@ -23,6 +23,9 @@ void expand_composites(Builder& program);
 /// So the gradient of a cross entropy is never stored.
 void sum_one_hots(Builder& program);
 
+/// XLA's stops just short of 1, which would leave GELU a slope for all negative numbers.
+void saturate_erf(Builder& program);
+
 /// A plain comparison of unsigned integers is what XLA can give to a radix sort.
 void sort_by_integer_keys(Builder& program);
 

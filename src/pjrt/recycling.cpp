@@ -21,6 +21,7 @@ namespace {
 constexpr size_t page = 4096;
 constexpr size_t huge_page = 2 << 20;
 constexpr size_t large = 128 << 10;
+constexpr size_t few_bytes = 20 << 20;
 constexpr size_t very_large = 32 << 20;
 
 /// The blocks are malloc's own, so one that is freed elsewhere does no harm.
@@ -31,8 +32,9 @@ class Spares {
     return spares;
   }
 
-  /// Null if none fits. As much is then given up, so that spares never raise the peak.
-  void* take(size_t size, bool may_wait) {
+  /// Null if none fits. As much is then given up, so that spares hardly raise the peak. The first
+  /// tier keeps a few, or a layer's two sizes would drive each other out in turn.
+  void* take(size_t size, bool for_program) {
     std::unique_lock lock(mutex_);
     BySize::iterator fit;
     const auto has_fit = [&] {
@@ -41,11 +43,11 @@ class Spares {
     };
     // A program reports its end before it frees its temporaries, so the next may ask too early.
     // The wait is short beside the page faults of such a block.
-    if (may_wait && size >= very_large
+    if (for_program && size >= very_large
             ? given_.wait_for(lock, std::chrono::milliseconds(2), has_fit)
             : has_fit())
       return remove(fit);
-    shrink_to(bytes_ - std::min(size, bytes_));
+    shrink_to(std::max(bytes_ - std::min(size, bytes_), for_program ? 0 : few_bytes));
     return nullptr;
   }
 

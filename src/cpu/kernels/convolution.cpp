@@ -3,6 +3,7 @@
 
 #include "cpu/kernels/weights.h"
 #include "cpu/kernels/winograd.h"
+#include "cpu/kernels/lookahead.h"
 
 namespace lazuli::kernels {
 namespace {
@@ -56,9 +57,16 @@ void slide(const Convolution& how, Direction direction, const float* source, con
                   .b_step = width,
                   .panel_stride = taps * tap_stride,
                   .accumulate = part > 0};
-      regions.for_each_strip(rows[task % tiles / columns.count()],
+      const Range own = rows[task % tiles / columns.count()];
+      const bool is_last = part + 1 == depths.count();
+      Lookahead ahead = filter.lookahead(depths[is_last ? 0 : part + 1], is_last ? columns[task % columns.count() + 1] : j,
+                                         divide_up(own.size, strip_height));
+      regions.for_each_strip(own,
                              source + group * sources + k.start, target + group * targets + j.start,
-                             {k.size, tap_stride}, strip, simd.multiply);
+                             {k.size, tap_stride}, strip, [&](const Strip& each) {
+ahead.take_turn();
+simd.multiply(each);
+});
     }
   });
 }

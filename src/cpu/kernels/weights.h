@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/regions.h"
+#include "cpu/kernels/lookahead.h"
 
 namespace lazuli::kernels {
 
@@ -13,6 +14,8 @@ class Filter {
   Filter from(int64_t row, int64_t column) const;
   /// Writes [panel, tap, source channel, target channel in the panel].
   void pack(int64_t depth, int64_t columns, int64_t width, int64_t tap_stride, float* to) const;
+  /// For these source and target channels, if they lie as PyTorch has them for a forward pass.
+  Lookahead lookahead(Range rows, Range columns, int64_t turns) const;
 
  private:
   Matrix first_;
