@@ -1,4 +1,4 @@
-"""Times llama.cpp on a Llama model of `transformers`. It needs `llama-bench` and the `gguf` package.
+"""Times llama.cpp on a Llama model of `transformers`. It needs `llama-bench` and `gguf`.
 
 The file has the model's weights but no vocabulary, so only its speed means anything.
 """

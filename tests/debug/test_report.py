@@ -47,7 +47,9 @@ def test_the_parts_are_those_of_the_wall_time(capsys):
 
 
 def test_it_changes_no_result(tmp_path):
-    source = TRAINING.replace("import torch, torch_xla", "import torch, torch_xla; torch.manual_seed(0)")
+    source = TRAINING.replace(
+        "import torch, torch_xla", "import torch, torch_xla; torch.manual_seed(0)"
+    )
     source += "print(y.double().sum().item())"
     results = [run_script(source, tmp_path, XLA_REPORT=on).stdout for on in "01"]
     assert results[0] == results[1]

@@ -127,5 +127,3 @@ def test_muon():
 def test_lbfgs():
     options = {"max_iter": 2, "line_search_fn": "strong_wolfe"}
     same_as_cpu(lambda device: fit(device, torch.optim.LBFGS, **options), atol=1e-4, rtol=1e-4)
-
-

@@ -23,7 +23,7 @@ def exchange(op, inputs, *arguments, turns=(1, 1, 1, 1)):
     text, _, spread = _XLAC._program_for([y], "portable")
     assert spread == 2
     given = [[torch.tensor(turns[rank]), inputs[ORDER.index(rank)]] for rank in range(4)]
-    results = [[torch.empty(y.shape, dtype=y.dtype), torch.empty(1, dtype=torch.int64)] for _ in ORDER]
+    results = [[y.new_empty(y.shape, device="cpu"), torch.empty(1).long()] for _ in ORDER]
     _XLAC._run_as_replicas(text, sum(given, []), sum(results, []))
     return torch.stack([results[rank][0] for rank in ORDER]), [bool(each[1]) for each in results]
 
@@ -40,7 +40,8 @@ for dtype in (torch.float32, torch.bfloat16, torch.int64, torch.int8, torch.bool
 
 assert all(exchange("all_sum", torch.ones(4, 2), turns=(1, 1, 0, 1))[1])
 special = torch.tensor([-0.0, float("nan")]).expand(4, 2).contiguous()
-assert torch.equal(exchange("broadcast", special, 0)[0].view(torch.int32), special.view(torch.int32))
+received = exchange("broadcast", special, 0)[0]
+assert torch.equal(received.view(torch.int32), special.view(torch.int32))
 os._exit(0)  # the recorded exchanges have no peers
 """
 

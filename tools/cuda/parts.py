@@ -111,7 +111,10 @@ def _lowered_entries(wanted: str, dtype: torch.dtype) -> Iterator[tuple[str, lis
 
     def is_computed(x: object) -> bool:
         return (
-            isinstance(x, torch.Tensor) and x.is_xla and x.layout == torch.strided and x.numel() > 1
+            isinstance(x, torch.Tensor)
+            and x.device.type == "xla"
+            and x.layout == torch.strided
+            and x.numel() > 1
         )
 
     for op in op_db:

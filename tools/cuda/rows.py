@@ -21,7 +21,8 @@ def _with_gradients(result: torch.Tensor, leaves: Results) -> Results:
 
 def attention() -> Results:
     heads = [_given(8, 12, 1024, 64).requires_grad_() for _ in "qkv"]
-    return _with_gradients(F.scaled_dot_product_attention(*heads, is_causal=True), heads)
+    query, key, value = heads
+    return _with_gradients(F.scaled_dot_product_attention(query, key, value, is_causal=True), heads)
 
 
 def resnet_block() -> Results:

@@ -13,9 +13,9 @@ from torch_xla._core import imports
 
 def _new(original: Function, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
     """`SparseAdam` makes its sparse tensors so."""
-    if not (tensor.is_xla and tensor.is_sparse):
+    if not (tensor.device.type == "xla" and tensor.is_sparse):
         return original(tensor, *args, **kwargs)
-    make = torch.sparse_coo_tensor
+    make: Function = torch.sparse_coo_tensor
     if args and isinstance(args[0], torch.Tensor):
         return make(*args, device=tensor.device, check_invariants=False)
     on_host = make((0,), dtype=tensor.dtype, device="cpu", check_invariants=False)
@@ -64,7 +64,9 @@ def _move_script(script: Any, device: torch.device) -> None:
         for name in module._concrete_type.get_attributes():
             value = module._c.getattr(name)
             if any(map(torch.is_tensor, torch.utils._pytree.tree_leaves(value))):
-                module._c.setattr(name, torch.utils._pytree.tree_map_only(torch.Tensor, moved, value))
+                module._c.setattr(
+                    name, torch.utils._pytree.tree_map_only(torch.Tensor, moved, value)
+                )
         for method in module._c._method_names():
             _move_constants(module._c._get_method(method).graph, device)
 
@@ -76,7 +78,8 @@ def _load_script(original: Function, unit: Any, source: Any, device: Any, *more:
         except RuntimeError as error:
             if "however got xla" not in str(error).lower():
                 raise
-            unit, device = torch._C.CompilationUnit(), torch.device("xla")  # it was saved from there
+            # It was saved from the device.
+            unit, device = torch._C.CompilationUnit(), torch.device("xla")
     if device.type != "xla":
         return original(unit, source, device, *more)
     script = original(unit, source, torch.device("cpu"), *more)

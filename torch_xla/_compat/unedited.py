@@ -10,10 +10,12 @@ import torch.utils._device
 from torch_xla._compat.wrapping import Function, wrap
 
 # These make new memory from sizes or numbers.
-MAKERS = """arange empty empty_strided eye full linspace logspace normal ones rand randint randn randperm
-    scalar_tensor tensor zeros tril_indices triu_indices hann_window hamming_window""".split()  # noqa: SIM905
-_OTHERS = """as_tensor asarray empty_like full_like ones_like rand_like randint_like randn_like zeros_like
-    sparse_coo_tensor sparse_csr_tensor bartlett_window blackman_window kaiser_window""".split()  # noqa: SIM905
+MAKERS = """arange empty empty_strided eye full linspace logspace normal ones rand randint randn
+    randperm scalar_tensor tensor zeros tril_indices triu_indices hann_window
+    hamming_window""".split()  # noqa: SIM905
+_OTHERS = """as_tensor asarray empty_like full_like ones_like rand_like randint_like randn_like
+    zeros_like sparse_coo_tensor sparse_csr_tensor bartlett_window blackman_window
+    kaiser_window""".split()  # noqa: SIM905
 
 
 def wrap_factories(wrapper: Function, names: list[str] = MAKERS + _OTHERS) -> None:

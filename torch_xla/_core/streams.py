@@ -26,7 +26,12 @@ class Event(torch.Event):
         cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
     ) -> torch.Event:
         # PyTorch's methods refuse an instance of a subclass.
-        return torch.Event(resolved(None), enable_timing=enable_timing, blocking=blocking, interprocess=interprocess)
+        return torch.Event(
+            resolved(None),
+            enable_timing=enable_timing,
+            blocking=blocking,
+            interprocess=interprocess,
+        )
 
 
 def current_stream(device: DeviceLike = None) -> Stream:

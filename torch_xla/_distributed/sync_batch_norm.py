@@ -1,4 +1,4 @@
-"""`nn.SyncBatchNorm`, whose own kernels are CUDA's. It reads nothing, so a step stays one program."""
+"""`nn.SyncBatchNorm`, whose own kernels are CUDA's. It reads nothing, and so cuts no step."""
 
 import math
 from typing import Any
@@ -30,7 +30,7 @@ def _track(norm: Any, mean: torch.Tensor, variance: torch.Tensor) -> None:
 
 
 def _forward(original: Function, norm: Any, input: torch.Tensor) -> Any:
-    is_shared = input.is_xla and norm.training and dist.is_initialized()
+    is_shared = input.device.type == "xla" and norm.training and dist.is_initialized()
     if not is_shared or input.dim() < 2 or input.size(1) == 0:
         return original(norm, input)
     if input.size(1) != norm.num_features:

@@ -50,7 +50,9 @@ class report:
             accounts = _XLAC._finish_accounts()
         from torch_xla._report import figures, page, text
 
-        counted = {name: now - self._counters.get(name, 0) for name, now in _XLAC._counters().items()}
+        counted = {
+            name: now - self._counters.get(name, 0) for name, now in _XLAC._counters().items()
+        }
         found = figures.Figures(accounts, counted, self._steps)
         self.text, self.seconds = text.verdict(found), found.parts
         if self._page is not None:

@@ -8,7 +8,9 @@ from torch_xla._report import figures, text
 from torch_xla._report.advice import advice
 from torch_xla._report.figures import Figures, short_line
 
-_COLOURS = dict(zip(figures.ACTIVITIES, ("#9aa5b1", "#cc79a7", "#0072b2", "#009e73", "#e69f00"), strict=True))
+_COLOURS = dict(
+    zip(figures.ACTIVITIES, ("#9aa5b1", "#cc79a7", "#0072b2", "#009e73", "#e69f00"), strict=True)
+)
 _WIDTH, _HEIGHT, _MARGIN = 880, 140, 64
 _STYLE = """
 :root { color-scheme: light dark }
@@ -27,7 +29,9 @@ def _escaped(value: object) -> str:
     return html.escape(text.printable(str(value)))
 
 
-def _table(run: Figures, heads: Sequence[str], rows: Iterable[tuple[float, Sequence[object]]]) -> str:
+def _table(
+    run: Figures, heads: Sequence[str], rows: Iterable[tuple[float, Sequence[object]]]
+) -> str:
     def row(tag: str, cells: Iterable[object]) -> str:
         return f"<tr>{''.join(f'<{tag}>{_escaped(cell)}</{tag}>' for cell in cells)}</tr>"
 
@@ -36,7 +40,8 @@ def _table(run: Figures, heads: Sequence[str], rows: Iterable[tuple[float, Seque
 
 
 def _chart(title: str, marks: str, top: str, bottom: str, last: str) -> str:
-    return f"""<svg role="img" aria-label="{title}" viewBox="{-_MARGIN} -8 {_WIDTH + _MARGIN + 4} {_HEIGHT + 28}">
+    box = f"{-_MARGIN} -8 {_WIDTH + _MARGIN + 4} {_HEIGHT + 28}"
+    return f"""<svg role="img" aria-label="{title}" viewBox="{box}">
 {marks}<path d="M0 0V{_HEIGHT}H{_WIDTH}" fill="none" stroke="#888"/>
 <g text-anchor="end"><text x="-6" y="4">{top}</text><text x="-6" y="{_HEIGHT}">{bottom}</text>
 <text x="{_WIDTH}" y="{_HEIGHT + 16}">{last}</text></g></svg>"""
@@ -47,10 +52,17 @@ def _timeline(run: Figures) -> str:
     step, areas = _WIDTH * run.slice_seconds / run.seconds, []
     for count, colour in reversed(list(enumerate(_COLOURS.values(), 1))):
         shares = (sum(each[:count]) / (sum(each) or 1) for each in run.slices)
-        edge = "".join(f"V{_HEIGHT * (1 - share):.1f}H{min((i + 1) * step, _WIDTH):.1f}" for i, share in enumerate(shares))
+        edge = "".join(
+            f"V{_HEIGHT * (1 - share):.1f}H{min((i + 1) * step, _WIDTH):.1f}"
+            for i, share in enumerate(shares)
+        )
         areas.append(f'<path d="M0 {_HEIGHT}{edge}V{_HEIGHT}" fill="{colour}"/>')
-    legend = " ".join(f'<i style="background:{colour}"></i>{name}' for name, colour in _COLOURS.items())
-    return f"{_chart('Timeline', ''.join(areas), '100%', '0', f'{run.seconds:.1f} s')}<p>{legend}</p>"
+    legend = " ".join(
+        f'<i style="background:{colour}"></i>{name}' for name, colour in _COLOURS.items()
+    )
+    return (
+        f"{_chart('Timeline', ''.join(areas), '100%', '0', f'{run.seconds:.1f} s')}<p>{legend}</p>"
+    )
 
 
 def _steps(run: Figures) -> str:
@@ -75,13 +87,26 @@ def _steps(run: Figures) -> str:
 
 def page(run: Figures) -> str:
     ops = [
-        (op.seconds, [op, f"{sum(each.times for each in op.calls):,}", short_line(op.dearest.location), op.way])
+        (
+            op.seconds,
+            [
+                op,
+                f"{sum(each.times for each in op.calls):,}",
+                short_line(op.dearest.location),
+                op.way,
+            ],
+        )
         for op in run.ops[:25]
     ]
-    reads = [(stop.seconds, [f"{stop.times:,}", short_line(stop.location), stop.op]) for stop in run.reads()[:10]]
+    reads = [
+        (stop.seconds, [f"{stop.times:,}", short_line(stop.location), stop.op])
+        for stop in run.reads()[:10]
+    ]
     sections = {
         "What would gain most": "".join(f"<p>{_escaped(change)}</p>" for change in advice(run)),
-        "Where the time went": _table(run, ["Part"], ((time, [part]) for part, time in run.parts.items())),
+        "Where the time went": _table(
+            run, ["Part"], ((time, [part]) for part, time in run.parts.items())
+        ),
         "Timeline": _timeline(run),
         "Step times": _steps(run),
         "The dearest ops": _table(run, ["Op", "Calls", "Line", "Ran as"], ops),

@@ -35,7 +35,11 @@ def verdict(run: Figures) -> str:
         waited, count = sum(stop.seconds for stop in reads), sum(stop.times for stop in reads)
         lines.append(f"Of that, {waited:.2f} s in {count:,} reads, which wait for what they need")
         lines += [
-            _row(run, stop.seconds, f"{stop.times:,} at {short_line(stop.location)} {stop.op}".strip())
+            _row(
+                run,
+                stop.seconds,
+                f"{stop.times:,} at {short_line(stop.location)} {stop.op}".strip(),
+            )
             for stop in reads[:_MOST_READS]
         ]
     if run.ops:

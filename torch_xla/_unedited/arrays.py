@@ -13,20 +13,26 @@ _weights: "weakref.WeakValueDictionary[int, torch.Tensor]" = weakref.WeakValueDi
 
 
 def keep_on_device(weight: torch.Tensor) -> None:
-    if weight.is_xla and not weight.is_sparse:
+    if weight.device.type == "xla" and not weight.is_sparse:
         _weights[_XLAC._xla_get_tensor_id(weight)] = weight
 
 
 def _numpy(original: Function, tensor: torch.Tensor, *, force: bool = False) -> Any:
     """An array shares its tensor's memory, so a tensor that can move to the CPU does."""
-    if not tensor.is_xla or force:
+    if tensor.device.type != "xla" or force:
         return original(tensor, force=force)
     if tensor.layout != torch.strided or (tensor.requires_grad and torch.is_grad_enabled()):
         return original(tensor.cpu())  # which raises
     base = compat.base_of(tensor)
     is_weight = _XLAC._xla_get_tensor_id(tensor) in _weights
     is_alone = compat.holders_of_memory(tensor) == 1 + (base is not tensor)
-    if is_alone and not is_weight and not base.requires_grad and _XLAC._covers_storage(base) and base.dtype == tensor.dtype:
+    if (
+        is_alone
+        and not is_weight
+        and not base.requires_grad
+        and _XLAC._covers_storage(base)
+        and base.dtype == tensor.dtype
+    ):
         place = tensor.size(), tensor.stride(), tensor.storage_offset()
         base.data = base.cpu()
         tensor.data = base.as_strided(*place)
@@ -39,5 +45,7 @@ def _numpy(original: Function, tensor: torch.Tensor, *, force: bool = False) -> 
 def install() -> None:
     wrap("numpy", _numpy, torch.Tensor, is_checked=False)
     torch.serialization.register_package(
-        87.5, lambda storage: "cpu" if storage.device.type == "xla" else None, lambda storage, location: None
+        87.5,  # type: ignore[arg-type]  # priorities must differ, and whole ones may be taken
+        lambda storage: "cpu" if storage.device.type == "xla" else None,
+        lambda storage, location: None,
     )

@@ -20,18 +20,30 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         description=__doc__,
         allow_abbrev=False,
     )
-    parser.add_argument("--compare", action="store_true", help="run it on the CPU first, and set both side by side")
-    parser.add_argument("--report", action="store_true", help="say where the time went; FILE.html gets charts too")
+    parser.add_argument(
+        "--compare", action="store_true", help="run it on the CPU first, and set both side by side"
+    )
+    parser.add_argument(
+        "--report", action="store_true", help="say where the time went; FILE.html gets charts too"
+    )
     parser.add_argument("--html", help=argparse.SUPPRESS)
-    parser.add_argument("--device", choices=("xla", "cpu"), default="xla", help="what takes CUDA's place")
-    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
+    parser.add_argument(
+        "--device", choices=("xla", "cpu"), default="xla", help="what takes CUDA's place"
+    )
+    parser.add_argument(
+        "-m", dest="is_module", action="store_true", help="run a module, as `python -m` does"
+    )
     parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     own: list[str] = []
     while arguments and (arguments[0].startswith("-") or own[-1:] == ["--device"]):
         word, *arguments = arguments
         if word == "--report" and arguments and arguments[0].lower().endswith((".html", ".htm")):
             word = f"--report={arguments.pop(0)}"
-        own += ["--report", word.replace("--report=", "--html=")] if word.startswith("--report=") else [word]
+        own += (
+            ["--report", word.replace("--report=", "--html=")]
+            if word.startswith("--report=")
+            else [word]
+        )
     options = parser.parse_args(own)
     options.program = arguments
     if not arguments:

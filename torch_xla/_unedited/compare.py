@@ -27,7 +27,9 @@ def _is_in_foreground() -> bool:
 def _run(device: str, arguments: list[str]) -> _Run:
     print(f"torch_xla: running on {device}", file=sys.stderr, flush=True)
     start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, "-m", "torch_xla", "run", "--device", device, *arguments])
+    child = subprocess.Popen(
+        [sys.executable, "-m", "torch_xla", "run", "--device", device, *arguments]
+    )
 
     def pass_on(number: int, _: object) -> None:
         if number != signal.SIGINT or not _is_in_foreground():  # a terminal sends it to both
@@ -55,7 +57,10 @@ def compare(program: list[str], options_for_xla: list[str]) -> int:
         return _end_like(cpu)
     xla = _run("xla", [*options_for_xla, *program])
     rows = [("", "Time, s", "Peak memory, MB", "Exit status")]
-    rows += [(name, f"{run.seconds:.2f}", f"{run.peak_mb:.0f}", str(run.status)) for name, run in (("cpu", cpu), ("xla", xla))]
+    rows += [
+        (name, f"{run.seconds:.2f}", f"{run.peak_mb:.0f}", str(run.status))
+        for name, run in (("cpu", cpu), ("xla", xla))
+    ]
     lines = ["{:4}{:>10}{:>18}{:>14}".format(*row) for row in rows]
     if cpu.status == xla.status == 0:
         speed, memory = cpu.seconds / xla.seconds, xla.peak_mb / cpu.peak_mb

@@ -19,7 +19,8 @@ from torch_xla._distributed import replicas
 _SAME_ON_XLA = """current_device device_count set_device synchronize get_device_name empty_cache
     manual_seed manual_seed_all seed seed_all initial_seed get_rng_state set_rng_state
     get_rng_state_all set_rng_state_all current_stream default_stream set_stream stream
-    memory_allocated max_memory_allocated mem_get_info is_bf16_supported is_available is_initialized"""
+    memory_allocated max_memory_allocated mem_get_info is_bf16_supported is_available
+    is_initialized"""
 
 
 class Script:
@@ -57,7 +58,13 @@ def _to(original: Function, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> 
     return original(tensor, *args, **kwargs)
 
 
-def _cuda(_: Function, tensor: torch.Tensor, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
+def _cuda(
+    _: Function,
+    tensor: torch.Tensor,
+    device: Any = None,
+    non_blocking: bool = False,
+    **options: Any,
+) -> Any:
     return tensor.to(translated("cuda" if device is None else device), **options)
 
 
@@ -82,7 +89,9 @@ def _kind(device_type: str) -> str:
     return "xla" if means_ours else device_type
 
 
-def _autocast(original: Function, self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
+def _autocast(
+    original: Function, self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any
+) -> None:
     if dtype is None and device_type == "cuda":
         dtype = torch.get_autocast_dtype("cuda")
     original(self, _kind(device_type), dtype, *args, **kwargs)
@@ -111,7 +120,7 @@ def _properties(device: Any = None) -> SimpleNamespace:
 
 
 def _is_cuda(tensor: torch.Tensor) -> bool:
-    return tensor.is_xla and callers.is_called_by_user(depth=1)
+    return tensor.device.type == "xla" and callers.is_called_by_user(depth=1)
 
 
 def _process_group(original: Function, backend: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -122,7 +131,15 @@ def _process_group(original: Function, backend: Any = None, *args: Any, **kwargs
     return original(backend, *args, **kwargs)
 
 
-def _data_parallel(original: Function, self: Any, module: Any, device_ids: Any = None, output_device: Any = None, *args: Any, **kwargs: Any) -> None:
+def _data_parallel(
+    original: Function,
+    self: Any,
+    module: Any,
+    device_ids: Any = None,
+    output_device: Any = None,
+    *args: Any,
+    **kwargs: Any,
+) -> None:
     original(self, module, None, None, *args, **kwargs)
 
 
@@ -155,7 +172,9 @@ class _Generator(metaclass=_IsAnyGenerator):
 
 
 def _answer_for_cuda() -> None:
-    answers: dict[str, Function] = {name: getattr(torch_module, name) for name in _SAME_ON_XLA.split()}
+    answers: dict[str, Function] = {
+        name: getattr(torch_module, name) for name in _SAME_ON_XLA.split()
+    }
     answers |= {
         "memory_reserved": torch_module.memory_allocated,
         "max_memory_reserved": torch_module.max_memory_allocated,
@@ -193,4 +212,9 @@ def install(target: str) -> None:
     if target == "xla":
         _answer_for_cuda()
     else:
-        wrap("synchronize", functools.partial(_answer, lambda device=None: None), torch.cuda, is_checked=False)
+        wrap(
+            "synchronize",
+            functools.partial(_answer, lambda device=None: None),
+            torch.cuda,
+            is_checked=False,
+        )

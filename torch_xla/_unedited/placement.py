@@ -5,6 +5,7 @@ Datasets and libraries keep theirs on the CPU. Where the two kinds meet in an op
 """
 
 import contextlib
+import inspect
 import threading
 import weakref
 from collections.abc import Iterator
@@ -38,15 +39,24 @@ def _moves_things() -> bool:
 
 
 def _make(original: Function, *args: Any, **kwargs: Any) -> Any:
-    is_free = kwargs.get("device") is None and "out" not in kwargs and not any(map(torch.is_tensor, args))
-    if is_free and _moves_things() and callers.is_called_by_user() and not compat.has_default_device():
+    is_free = (
+        kwargs.get("device") is None and "out" not in kwargs and not any(map(torch.is_tensor, args))
+    )
+    if (
+        is_free
+        and _moves_things()
+        and callers.is_called_by_user()
+        and not compat.has_default_device()
+    ):
         kwargs["device"] = "xla"
     return original(*args, **kwargs)
 
 
 def _adopt(module: nn.Module) -> None:
     _seen[id(module)] = module
-    if any(each.is_cpu for each in module.parameters()) and not any(each.is_meta for each in module.parameters()):
+    if any(each.is_cpu for each in module.parameters()) and not any(
+        each.is_meta for each in module.parameters()
+    ):
         module.to("xla")
     for each in module.parameters(recurse=False):
         arrays.keep_on_device(each)
@@ -71,7 +81,11 @@ def _requires_grad(original: Function, tensor: torch.Tensor, requires_grad: bool
 def _bring_state_along(optimizer: torch.optim.Optimizer, *_: object) -> None:
     """It may have been loaded before the model moved."""
     for parameter, state in optimizer.state.items():
-        if isinstance(parameter, torch.Tensor) and parameter.is_xla and isinstance(state, dict):
+        if (
+            isinstance(parameter, torch.Tensor)
+            and parameter.device.type == "xla"
+            and isinstance(state, dict)
+        ):
             for name, value in state.items():
                 if isinstance(value, torch.Tensor) and value.is_cpu and name != "step":
                     state[name] = value.to(parameter.device)
@@ -92,12 +106,13 @@ def _fetch(original: Function, iterator: Any) -> Any:
 
 
 def _globals_used_by(dataset: object) -> list[object]:
-    methods = (getattr(type(dataset), name, None) for name in ("__getitem__", "__iter__", "__len__"))
+    names = "__getitem__", "__iter__", "__len__"
+    methods = [getattr(type(dataset), name, None) for name in names]
     return [
         method.__globals__.get(name)
         for method in methods
-        if hasattr(method, "__code__")
-        for name in method.__code__.co_names  # type: ignore[union-attr]
+        if inspect.isfunction(method)
+        for name in method.__code__.co_names
     ]
 
 
@@ -105,7 +120,9 @@ def _start_loading(original: Function, loader: Any) -> Any:
     """Workers cannot use the device, and single samples are quicker to fetch on the CPU."""
     wants_host = loader.num_workers > 0 or not Script.chooses_devices
     if wants_host and _XLAC._started() and loader not in _checked_loaders:
-        for tensor in nested.find([loader.dataset, _globals_used_by(loader.dataset)], nested.is_on_xla):
+        for tensor in nested.find(
+            [loader.dataset, _globals_used_by(loader.dataset)], nested.is_on_xla
+        ):
             if not tensor.requires_grad:
                 tensor.data = tensor.cpu()
         _checked_loaders.add(loader)

@@ -1,9 +1,9 @@
 // A convolution, and its input's gradient, as products whose left operand is the image itself.
 #include "cpu/kernels/convolution.h"
 
+#include "cpu/kernels/lookahead.h"
 #include "cpu/kernels/weights.h"
 #include "cpu/kernels/winograd.h"
-#include "cpu/kernels/lookahead.h"
 
 namespace lazuli::kernels {
 namespace {
@@ -59,14 +59,15 @@ void slide(const Convolution& how, Direction direction, const float* source, con
                   .accumulate = part > 0};
       const Range own = rows[task % tiles / columns.count()];
       const bool is_last = part + 1 == depths.count();
-      Lookahead ahead = filter.lookahead(depths[is_last ? 0 : part + 1], is_last ? columns[task % columns.count() + 1] : j,
+      Lookahead ahead = filter.lookahead(depths[is_last ? 0 : part + 1],
+                                         is_last ? columns[task % columns.count() + 1] : j,
                                          divide_up(own.size, strip_height));
-      regions.for_each_strip(own,
-                             source + group * sources + k.start, target + group * targets + j.start,
-                             {k.size, tap_stride}, strip, [&](const Strip& each) {
-ahead.take_turn();
-simd.multiply(each);
-});
+      regions.for_each_strip(own, source + group * sources + k.start,
+                             target + group * targets + j.start, {k.size, tap_stride}, strip,
+                             [&](const Strip& each) {
+                               ahead.take_turn();
+                               simd.multiply(each);
+                             });
     }
   });
 }

@@ -12,8 +12,12 @@ class Lookahead {
   Lookahead() = default;
   /// `lines` of `length` floats each lie `stride` apart. They are fetched in so many `turns`.
   Lookahead(const float* first, int64_t lines, int64_t length, int64_t stride, int64_t turns)
-      : line_(first), lines_(lines), length_(length), stride_(stride),
-        in_a_turn_(std::min(divide_up(lines * divide_up(length, cache_line), turns), most_in_a_turn)) {}
+      : line_(first),
+        lines_(lines),
+        length_(length),
+        stride_(stride),
+        in_a_turn_(
+            std::min(divide_up(lines * divide_up(length, cache_line), turns), most_in_a_turn)) {}
 
   void take_turn() {
     for (int64_t left = in_a_turn_; left > 0 && lines_ > 0; --left) {

@@ -18,7 +18,8 @@ Filter Filter::from(int64_t row, int64_t column) const {
 
 Lookahead Filter::lookahead(Range rows, Range columns, int64_t turns) const {
   if (first_.row_stride != taps_) return {};
-  return {first_.from(rows.start, columns.start).data, columns.size, rows.size * taps_, first_.column_stride, turns};
+  return {first_.from(rows.start, columns.start).data, columns.size, rows.size * taps_,
+          first_.column_stride, turns};
 }
 
 void Filter::pack(int64_t depth, int64_t columns, int64_t width, int64_t tap_stride,

@@ -1,8 +1,8 @@
 // A convolution's weights and their gradient, between PyTorch's order and the kernels'.
 #pragma once
 
-#include "cpu/kernels/regions.h"
 #include "cpu/kernels/lookahead.h"
+#include "cpu/kernels/regions.h"
 
 namespace lazuli::kernels {
 

@@ -76,7 +76,8 @@ bool may_have_recipe(Value x, std::vector<bool>& seen) {
   if (source.opcode == opcode::argument || is_scalar(source)) return true;
   if (source.as<Product>() != nullptr) {  // its kernel reads int8s as they lie
     const Value bytes = bytes_behind(source.operands[1]);
-    if (bytes.defined()) return may_have_recipe(source.operands[0], seen) && may_have_recipe(bytes, seen);
+    if (bytes.defined())
+      return may_have_recipe(source.operands[0], seen) && may_have_recipe(bytes, seen);
   }
   bool is_known = is_view(source);
   if (!is_known && source.is_elementwise) {

@@ -146,7 +146,8 @@ ViewInfo* replaceable_origin(const at::Tensor& view) {
     return nullptr;
   auto& origin = const_cast<ViewInfo&>(meta->get_backward_view());
   const at::Tensor& base = origin.base_;
-  if (!origin.has_view_fn() || view.layout() != c10::kStrided || !share_storage(view, base)) return nullptr;
+  if (!origin.has_view_fn() || view.layout() != c10::kStrided || !share_storage(view, base))
+    return nullptr;
   const bool is_plain = !base.is_conj() && !base.is_neg() &&
                         toRealValueType(base.scalar_type()) == toRealValueType(view.scalar_type());
   return only_strides_differ(view, base) || is_plain ? &origin : nullptr;
