@@ -1,4 +1,4 @@
-"""Times whole jobs, requests, decoding and steady steps, under each runner in turn."""
+"""Times whole jobs, requests, decoding, single ops and steady steps, under each runner in turn."""
 
 import argparse
 import math
@@ -14,6 +14,7 @@ from tqdm import tqdm
 from benchmarks.decoding import print_decoding
 from benchmarks.inference import MODELS, print_inference
 from benchmarks.measure import Figures, Measurement
+from benchmarks.ops import cases, print_ops
 from benchmarks.whole import JOBS, print_jobs
 from benchmarks.workloads import WORKLOADS
 
@@ -66,7 +67,7 @@ def draw_chart(results: Results, peers: list[str], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-k", default="", help="only those whose name contains this")
-    parser.add_argument("--only", choices=("jobs", "inference", "decoding", "steps"))
+    parser.add_argument("--only", choices=("jobs", "inference", "decoding", "ops", "steps"))
     parser.add_argument("--rounds", type=int, default=2, help="the best round of each counts")
     parser.add_argument("--no-inductor", action="store_true")
     parser.add_argument("--upstream", metavar="PYTHON", help="an interpreter that has PyTorch/XLA")
@@ -83,10 +84,10 @@ def main() -> None:
         return [name for name in names if is_wanted and options.k.lower() in name.lower()]
 
     jobs, models = chosen("jobs", JOBS), chosen("inference", MODELS)
-    decodes = chosen("decoding", ["decoding"])
+    decodes, ops = chosen("decoding", ["decoding"]), chosen("ops", cases())
     results: Results = {name: {} for name in chosen("steps", WORKLOADS)}
-    if not (jobs or models or decodes or results):
-        names = "; ".join([*JOBS, *MODELS, "decoding", *WORKLOADS])
+    if not (jobs or models or decodes or ops or results):
+        names = "; ".join([*JOBS, *MODELS, "decoding", *cases(), *WORKLOADS])
         sys.exit(f"Nothing matches. There are: {names}.")
     if jobs:
         print_jobs(jobs, options.rounds)
@@ -94,6 +95,8 @@ def main() -> None:
         print_inference(models, options.rounds)
     if decodes:
         print_decoding(options.rounds)
+    if ops:
+        print_ops(options.k)
     if not results:
         return
     turns = [(work, name) for work in results for _ in range(options.rounds) for name in runners]
