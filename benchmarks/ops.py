@@ -54,39 +54,39 @@ def cases() -> dict[str, Case]:
     }
 
 
-def measure(tier: str, part: str) -> dict[str, float]:
-    """The best time of each, in milliseconds."""
-    device, wait = "cpu", lambda: None
-    if tier != "eager":
-        os.environ["XLA_TIER"] = tier
-        torch_xla = importlib.import_module("torch_xla")
-        device, wait = "xla", lambda: torch_xla.sync(wait=True)
+def measure(tier: str, part: str) -> dict[str, list[float]]:
+    """The best milliseconds of each, in eager PyTorch and then in the tier."""
+    os.environ["XLA_TIER"] = tier
+    torch_xla = importlib.import_module("torch_xla")
 
     def seconds(op: Callable[..., Any], operands: list[torch.Tensor]) -> float:
         start = time.perf_counter()
         results = op(*operands)
-        wait()
+        if operands[0].device.type == "xla":
+            torch_xla.sync(wait=True)
         del results
         return time.perf_counter() - start
 
-    best = {}
-    for name, (op, operands) in cases().items():
-        if part.lower() not in name:
-            continue
-        operands = [each.to(device) for each in operands]
+    def best(op: Callable[..., Any], operands: list[torch.Tensor]) -> float:
         times = [seconds(op, operands) for _ in range(3)]
         while sum(times[1:]) < _SECONDS:
             times.append(seconds(op, operands))
-        best[name] = 1e3 * min(times)
-    return best
+        return 1e3 * min(times)
+
+    return {
+        name: [best(op, [each.to(device) for each in operands]) for device in ("cpu", "xla")]
+        for name, (op, operands) in cases().items()
+        if part.lower() in name
+    }
 
 
 def print_ops(part: str = "") -> None:
-    eager = in_new_process(__name__, "eager", part, uses_device=False)
     tiers = [in_new_process(__name__, tier, part, uses_device=True) for tier in _TIERS.values()]
     print_row("Op", "Eager, ms", *_TIERS, is_head=True)
-    for name, usual in eager.items():
-        print_row(name, f"{usual:.2f}", *(f"{usual / tier[name]:.2f}x" for tier in tiers))
+    for name, (eager, _) in tiers[0].items():
+        print_row(
+            name, f"{eager:.2f}", *(f"{tier[name][0] / tier[name][1]:.2f}x" for tier in tiers)
+        )
     print()
 
 

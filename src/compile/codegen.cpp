@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "compile/backend.h"
+#include "compile/borrowed.h"
 #include "compile/host_call.h"
 #include "compile/inlining.h"
 #include "compile/narrowing.h"
@@ -47,6 +48,7 @@ class Generator {
   Source run(const Target& target, const AfterPass& after) {
     names_nodes_ =
         target.calls_host && pjrt::ffi_timer != nullptr && !Backend::get().settings.locate_in_hlo;
+    borrows_kernels_ = target.calls_host && target.calls_kernels && target.partitions == 1;
     if (target.partitions > 1) partitioner_.emplace(graph_, target.partitions);
     follow_storages();
     if (padding_ != nullptr) declare_padding();
@@ -329,7 +331,8 @@ class Generator {
     Values results;
     if (is_padded(node)) {
       results = emit_padded(node, offsets, storages);
-    } else if (signature.route == Signature::Route::lowered) {
+    } else if (signature.route == Signature::Route::lowered &&
+               !(borrows_kernels_ && program_borrows_kernel(signature))) {
       results = emit_lowered(node, offsets, storages, trace::open_sizes_in_program(node, storages));
     } else {
       results = emit_on_host(node, offsets, storages);
@@ -377,7 +380,7 @@ class Generator {
   Values report_;
   Value first_failed_;               // the first node so far whose check failed
   std::map<int32_t, Value> guards_;  // by the birth of the storage
-  bool names_nodes_ = false;
+  bool names_nodes_ = false, borrows_kernels_ = false;
   int32_t position_ = 0;
   size_t operand_position_ = 0;
   int64_t first_number_ = 0;  // of the part of a folded node that is being emitted

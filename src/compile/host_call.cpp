@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/directory.h"
+#include "compile/borrowed.h"
 #include "hlo/control.h"
 #include "pjrt/ffi.h"
 #include "pjrt/pool.h"
@@ -148,7 +149,8 @@ std::vector<trace::SignaturePtr> callers_of_host(const trace::Graph& graph) {
   std::vector<trace::SignaturePtr> callers;
   for (const trace::Node* node : graph.nodes) {
     const Signature& signature = *node->signature;
-    if (signature.route == Signature::Route::host_call || !signature.functions.empty())
+    if (signature.route == Signature::Route::host_call || !signature.functions.empty() ||
+        signature.folded || program_borrows_kernel(signature))
       callers.push_back(node->signature);
   }
   return callers;

@@ -61,6 +61,25 @@ Values of_floats(Value a, Value b, const DotAxes& axes, const Type& type) {
   return {cast(call_kernel("product", placed.plan, placed.storages, {type.shape})[0], type.dtype)};
 }
 
+/// Floats hold each sum of 1,024 products of int8s exactly.
+Values of_bytes(Value a, Value b, const DotAxes& axes, const Type& type) {
+  constexpr int64_t exact_terms = 1024;
+  constexpr int64_t most_parts = 64;
+  const int64_t depth = sizes_of(a, b, axes).depth;
+  if (axes.a_contracting.size() != 1 || a.empty() || b.empty() || depth > exact_terms * most_parts)
+    return {};
+  Value total;
+  for (int64_t start = 0; start < depth; start += exact_terms) {
+    const auto part = [&](Value x, int64_t axis) {
+      return cast(narrow(x, axis, start, std::min(exact_terms, depth - start)), DType::f32);
+    };
+    const Value sums = of_floats(part(a, axes.a_contracting[0]), part(b, axes.b_contracting[0]),
+                                 axes, {DType::f32, type.shape})[0];
+    total = total.defined() ? total + cast(sums, type.dtype) : cast(sums, type.dtype);
+  }
+  return {total};
+}
+
 bool suits_blas(const kernels::Strided<4>& matrix, int64_t rows, int64_t columns) {
   const auto [row_stride, column_stride] = std::pair(matrix.strides[2], matrix.strides[3]);
   if (std::max({rows, columns, row_stride, column_stride}) > INT32_MAX) return false;
@@ -98,6 +117,8 @@ Values by_product_kernel(const Instruction& instruction, bool even_small) {
   const Value a = instruction.operands[0];
   const Value b = instruction.operands[1];
   if (a.dtype() == DType::f64) return of_doubles(a, b, how->axes, instruction.types[0]);
+  if (a.dtype() == DType::s8 && how->dtype == DType::s32)
+    return of_bytes(a, b, how->axes, instruction.types[0]);
   if (!suits_kernels({a, b}) || (!even_small && is_fused(sizes_of(a, b, how->axes)))) return {};
   return of_floats(a, b, how->axes, instruction.types[0]);
 }

@@ -72,8 +72,10 @@ Tensor addr(const Tensor& self, Value column, Value row, Value beta, Value alpha
 
 Value int_mm(Value a, Value b) {
   require((a.dtype() == DType::s8 || a.dtype() == DType::u8) && b.dtype() == DType::s8, "bytes");
-  as_last_resort("the processor's int8 products, which only PyTorch's kernel uses");
-  if (a.dtype() == DType::u8) return matrix_matrix(cast(a, DType::s32), cast(b, DType::s32));
+  if (a.dtype() == DType::u8) {
+    as_last_resort("operands of one type");
+    return matrix_matrix(cast(a, DType::s32), cast(b, DType::s32));
+  }
   require(a.rank() == 2 && b.rank() == 2, "matrices");
   return dot(a, b, {{1}, {0}}, DType::s32);
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/machine.h"
+#include "compile/borrowed.h"
 #include "cpu/recipes/recipe.h"
 #include "run/head_start.h"
 #include "trace/function.h"
@@ -51,7 +52,10 @@ struct Work {
     const double avoided = avoidable_bytes(signature) / bytes_in_a_microsecond;
     time += calls + std::max(moving, avoided) + computing;
     ops += 1 + static_cast<int64_t>(signature.operands.size() / 16);
-    if (signature.route == trace::Signature::Route::host_call) return;
+    if (signature.route == trace::Signature::Route::host_call ||
+        compile::program_borrows_kernel(signature)) {
+      return;
+    }
     saved += calls + avoided;
   }
 

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "compile/borrowed.h"
 #include "cpu/recipes/recipe.h"
 #include "hlo/builder.h"
 #include "hlo/elementwise.h"
@@ -31,7 +32,10 @@ void add_recipe(trace::Signature& signature, const hlo::Values& operands,
   const Tier tier = Backend::get().settings.tier;
   signature.multiply_adds = hlo::multiply_adds(hlo::Builder::current().main());
   if (!Executor::current().interprets() || tier == Tier::interpreted) return;
-  if (!std::ranges::all_of(signature.operands, is_plain)) return;
+  if (!std::ranges::all_of(signature.operands, is_plain) ||
+      compile::first_tier_borrows_kernel(signature)) {
+    return;
+  }
   std::vector<cpu::Laid> given;
   given.reserve(operands.size());
   std::vector<int32_t> users(signature.inputs.size());

@@ -157,7 +157,7 @@ def test_saving_that_stops_anywhere_leaves_one_whole_model(tmp_path, monkeypatch
                 assert steps_left < 0
         found.append(StableHLOGraphModule.load(tmp_path)(x).item())
     assert found == sorted(found) and found[0] == 1 and found[-5:] == [2] * 5
-    assert len(os.listdir(tmp_path)) == 5 and (tmp_path / "notes.txt").read_text() == "mine"
+    assert len(os.listdir(tmp_path)) == 6 and (tmp_path / "notes.txt").read_text() == "mine"
 
 
 @pytest.mark.parametrize("name", ["weights.pt", "manifest.json"])

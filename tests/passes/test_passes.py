@@ -33,7 +33,7 @@ def test_layers_are_expanded_and_their_products_kept():
 
 def test_no_composite_is_left():
     x = rand(8, 8)
-    y = (x @ x).cumsum(0).sort().values.sum()
+    y = (x @ x).cumsum(0).amax(0).sum()
     before, after = around("expand_composites", y, "portable")
     assert len([name for name in before if name.startswith("lazuli.")]) == 4
     assert [name for name in after if name.startswith("lazuli.")] == []

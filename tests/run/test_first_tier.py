@@ -53,6 +53,15 @@ def test_functions_keep_special_values(name, dtype):
 
 
 @in_first_tier
+@pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(16, 16), (24, 8), (200, 144), (3, 64, 83)])
+def test_narrow_elements_are_transposed(shape, dtype):
+    by_recipes(
+        lambda x: x.mT.contiguous(), torch.randint(-128, 128, shape).to(dtype), rtol=0, atol=0
+    )
+
+
+@in_first_tier
 def test_writes_go_through_views_and_spare_the_rest():
     def compute(x, y):
         x, kept = x.clone(), x.clone()
@@ -183,6 +192,7 @@ def test_threads_share_pending_values_and_keep_their_errors():
 @pytest.mark.parametrize("kernels", ["auto", "avx2"])
 def test_in_the_first_tier(kernels, tmp_path):
     arguments = ["-q", "-p", "no:cacheprovider", f"--rootdir={ROOT}", __file__]
+    arguments.append(str(ROOT / "tests/cpu/test_bytes.py"))
     source = f"import pytest, sys; sys.exit(pytest.main({arguments}))"
     output = run_script(source, tmp_path, XLA_TIER="direct", XLA_CPU_KERNELS=kernels).stdout
     assert " 2 skipped" in output, output

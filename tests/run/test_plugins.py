@@ -4,6 +4,7 @@ import os
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from tests.support import script_result
 from torch_xla._core import cuda
@@ -105,8 +106,11 @@ def test_a_worker_keeps_one_of_the_visible_gpus(monkeypatch):
     for name, value in {"PJRT_DEVICE": "CUDA", "CUDA_LIBRARY_PATH": "cuda.so", **variables}.items():
         monkeypatch.setenv(name, value)
     pretend_cuda(monkeypatch)
+    monkeypatch.setattr(plugins._replicas, "store", torch.distributed.HashStore)
     assert plugins._chosen().physical_chip_count() == 3
-    assert plugins._choose()[0] == "cuda.so"
+    choice = plugins._choose()
+    assert choice.library_path == "cuda.so"
+    assert (choice.options["node_id"], choice.options["num_nodes"]) == (5, 6)
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "7"
 
 

@@ -1,5 +1,6 @@
 """Makes a `SymInt` that is a bounded size behave as an integer, once there is such a size."""
 
+import contextlib
 import functools
 import operator
 import threading
@@ -7,8 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.backends.opt_einsum
 
 from torch_xla import _XLAC
+from torch_xla._compat.wrapping import Function, wrap
 
 _once = threading.Lock()
 
@@ -53,10 +56,22 @@ def _set_wrapped_number(placeholder: torch.Tensor, symbol: Any) -> None:
             placeholder.fill_(int(symbol))
 
 
+def _contract_path(original: Function, equation: str, *operands: Any, **options: Any) -> Any:
+    """`torch.einsum` has opt_einsum order its products, for which the bounds will do."""
+    shapes = [getattr(operand, "shape", ()) for operand in operands]
+    if any(_is_bounded(size) for shape in shapes for size in shape):
+        bounds = [tuple(int(str(size).removeprefix("<=")) for size in shape) for shape in shapes]
+        with contextlib.suppress(ValueError):  # a bounded size meets a plain one
+            return original(equation, *bounds, shapes=True, **options)
+    return original(equation, *operands, **options)
+
+
 def _patch() -> None:
     if not _once.acquire(blocking=False):
         return
     torch.Tensor._wrapped_number = property(_get_wrapped_number, _set_wrapped_number)  # type: ignore[attr-defined]
+    if torch.backends.opt_einsum.is_available():
+        wrap("contract_path", _contract_path, torch.backends.opt_einsum.get_opt_einsum())
     _as_integer("__sym_float__", float)
     _as_integer("__hash__", hash)
     _as_integer("__abs__", abs)

@@ -48,7 +48,8 @@ Values replacement_of_product(const Instruction& source, const Product& how) {
   const Value b = source.operands[1];
   const auto [batch, rows, columns, depth] = how.axes.sizes(a, b);
   require(depth <= most_terms && !is_faster_in_pytorch(a, rows), "a product that suits ours");
-  if (suits_kernels({a, b})) return by_product_kernel(source, /*even_small=*/true);
+  if (suits_kernels({a, b}) || (a.dtype() == DType::s8 && how.dtype == DType::s32))
+    return by_product_kernel(source, /*even_small=*/true);
   require(batch * rows * columns * depth <= RecipeWriter::small, "a small product");
   return {how.as_sum(a, b)};
 }

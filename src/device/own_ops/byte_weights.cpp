@@ -35,6 +35,20 @@ const Node* conversion_for(const Node& product, int32_t operand) {
   return suits ? cell.producer : nullptr;
 }
 
+/// The pending node that copies other weights into just these. torchao has one transpose them.
+const Node* copy_for(const trace::Cell& weights, const lower::View& view) {
+  static const trace::Op* const clone = op_named("aten::clone");
+  if (weights.state != trace::Cell::State::pending || weights.producer->signature->op != clone)
+    return nullptr;
+  const run::Capture* capture = run::Capture::current();
+  const bool suits = view.sizes == weights.layout->sizes &&
+                     view.strides == weights.layout->strides &&
+                     weights.layout->dtype == c10::kChar && !weights.producer->signature->open &&
+                     !weights.producer->signature->operands[0].view.negative &&
+                     (capture == nullptr || capture->is_latest(*weights.producer->inputs[0]));
+  return suits ? weights.producer : nullptr;
+}
+
 at::Tensor mm_by_bytes_on_cpu(const at::Tensor& self, const at::Tensor& bytes) {
   return self.mm(bytes.to(self.scalar_type()));
 }
@@ -45,7 +59,8 @@ void read_weights_as_bytes(Node& node, run::Runtime& runtime, const run::Runtime
   static const trace::Op* const mm = op_named("aten::mm");
   const Signature& plain = *node.signature;
   if (plain.op != mm || node.inputs.size() != 2 || plain.route != Signature::Route::lowered ||
-      plain.operands[1].view.negative || !run::Executor::current().interprets()) {
+      plain.operands[1].view.negative || plain.multiply_adds == 0 ||
+      !run::Executor::current().interprets()) {
     return;
   }
   // Where the activations are int8 too, both are converted to int32.
@@ -63,6 +78,12 @@ void read_weights_as_bytes(Node& node, run::Runtime& runtime, const run::Runtime
     offsets[i] += conversions[i]->offsets[1];
     key.add(inputs[i]->layout->hash);
   }
+  const Node* const copy = copy_for(*inputs[1], plain.operands[1].view);
+  if (copy != nullptr) {
+    inputs[1] = copy->inputs[0];
+    offsets[1] = copy->offsets[0];
+    key.add(copy->signature->hash);
+  }
   if (inputs[0] == inputs[1]) return;
   if (runtime.find_signature(lock, key) == nullptr) {
     auto direct = c10::make_intrusive<Signature>();
@@ -77,6 +98,11 @@ void read_weights_as_bytes(Node& node, run::Runtime& runtime, const run::Runtime
       if (conversions[i] == nullptr) continue;
       direct->operands[i].dtype = c10::kChar;
       direct->operands[i].view.dtype = DType::s8;
+      direct->operands[i].last_offset += conversions[i]->signature->operands[1].last_offset;
+    }
+    if (copy != nullptr) {
+      direct->operands[1].view = copy->signature->operands[0].view;
+      direct->operands[1].last_offset = copy->signature->operands[0].last_offset;
     }
     infer(*direct, {.offsets = offsets, .can_call_host = true, .on_lowered = run::add_recipe});
     runtime.add_signature(lock, std::move(direct));

@@ -230,6 +230,8 @@ inline ElementFunction conversion(DType from, DType to) {
     case DType::pred:
     case DType::u8:
       return conversion_from<uint8_t>(to);
+    case DType::s8:
+      return conversion_from<int8_t>(to);
     case DType::s32:
       return conversion_from<int32_t>(to);
     case DType::s64:
@@ -263,6 +265,31 @@ inline void move_words(Grid from, Grid to, int64_t rows, int64_t columns) {
   }
 }
 
+/// Squares of 16 bytes a side. Each round interleaves the first half of the lines with the second.
+template <int Bytes>
+void transpose_squares(Grid from, Grid to, int64_t rows, int64_t columns) {
+  constexpr int side = 16 / Bytes;
+  for (int64_t j = 0; j < columns; j += side) {
+    for (int64_t i = 0; i < rows; i += side) {
+      __m128i lines[side];
+      __m128i mixed[side];
+      for (int k = 0; k < side; ++k)
+        __builtin_memcpy(&lines[k], from.data + ((j + k) * from.step + i) * Bytes, 16);
+      for (int round = 1; round < side; round *= 2) {
+        for (int k = 0; k < side; k += 2) {
+          const __m128i a = lines[k / 2];
+          const __m128i b = lines[(k + side) / 2];
+          mixed[k] = Bytes == 1 ? _mm_unpacklo_epi8(a, b) : _mm_unpacklo_epi16(a, b);
+          mixed[k + 1] = Bytes == 1 ? _mm_unpackhi_epi8(a, b) : _mm_unpackhi_epi16(a, b);
+        }
+        __builtin_memcpy(lines, mixed, sizeof lines);
+      }
+      for (int k = 0; k < side; ++k)
+        __builtin_memcpy(to.data + ((i + k) * to.row_step + j) * Bytes, &lines[k], 16);
+    }
+  }
+}
+
 inline void move_grid(const Grid& from, const Grid& to, int64_t rows, int64_t columns,
                       int64_t bytes) {
   if (bytes == 4 && to.step == 1 && (from.step == 0 || from.step == 1))
@@ -271,6 +298,8 @@ inline void move_grid(const Grid& from, const Grid& to, int64_t rows, int64_t co
     return copy({reinterpret_cast<const float*>(from.data), 1, from.step},
                 {reinterpret_cast<float*>(to.data), to.row_step}, rows, columns);
   }
+  if (bytes <= 2 && to.step == 1 && from.row_step == 1 && (rows | columns) * bytes % 16 == 0)
+    return (bytes == 1 ? transpose_squares<1> : transpose_squares<2>)(from, to, rows, columns);
   with_width(bytes, [from, to, rows, columns]<class T>(T) {
     for (int64_t i = 0; i < rows; ++i) {
       const T* source = reinterpret_cast<const T*>(from.data) + i * from.row_step;
