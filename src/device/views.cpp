@@ -125,6 +125,7 @@ TORCH_LIBRARY_IMPL(aten, XLA, m) {
   m.impl("view_as_real", at::native::view_as_real);
   m.impl("view_as_complex", at::native::view_as_complex);
   m.impl("is_set_to", at::native::is_set_to);
+  m.impl("_lazy_clone", [](const at::Tensor& self) { return self.clone(); });
   m.impl("resize_", resize);
   m.impl("set_", set_empty);
   m.impl("set_.source_Storage",

@@ -8,6 +8,12 @@
 namespace lazuli::lower {
 namespace {
 
+/// The CPU keeps such a volume's channels last, though it has no memory format.
+void require_batch_if_channels_are_last(const Tensor& self, int64_t rank) {
+  require(self.rank() != rank + 1 || rank != 3 || self.strides()[0] >= self.strides()[3],
+          "a batch, if the channels are last");
+}
+
 template <int64_t Rank>
 Tensors max_pool(const Tensor& self, const Ints& kernel, const Ints& stride, const Ints& padding,
                  const Ints& dilation, bool ceil_mode) {
@@ -16,6 +22,7 @@ Tensors max_pool(const Tensor& self, const Ints& kernel, const Ints& stride, con
           "real numbers");
   require(self.rank() == Rank + 2 || memory_format_of(self) == MemoryFormat::contiguous,
           "a batch, if the channels are last");
+  require_batch_if_channels_are_last(self, Rank);
   const Value images = as_images(self, Rank);
   const Values best =
       window_maxima(images, slides_over(images, kernel, stride, padding, dilation, ceil_mode));
@@ -25,6 +32,7 @@ Tensors max_pool(const Tensor& self, const Ints& kernel, const Ints& stride, con
 template <int64_t Rank>
 Tensor max_pool_backward(Value grad, const Tensor& self, const Ints& kernel, const Ints& stride,
                          const Ints& padding, const Ints& dilation, bool ceil_mode, Value indices) {
+  require_batch_if_channels_are_last(self, Rank);
   const Value images = as_images(self, Rank);
   const Slides slides = slides_over(images, kernel, stride, padding, dilation, ceil_mode);
   const Ints sizes = positions_of(slides);

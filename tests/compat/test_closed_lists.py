@@ -1,5 +1,6 @@
 """Parts of PyTorch that are written with only its own devices in mind."""
 
+import copy
 import io
 
 import pytest
@@ -179,3 +180,31 @@ def test_ddp_with_sync_batch_norm_is_one_graph_and_sees_the_whole_batch(tmp_path
             torch_xla.launch(main)
     """
     run_script(source, tmp_path, CPU_NUM_DEVICES="2", GLOO_SOCKET_IFNAME="lo")
+
+
+def test_python_functions_are_mapped_over_elements():
+    def program(device):
+        x, y = torch.arange(6.0).view(2, 3).to(device), torch.ones(3).to(device)
+        x.T.apply_(lambda a: a * a)
+        x[1].map_(y, lambda a, b: a - b).map2_(y, y * 2, lambda a, b, c: a + b * c)
+        return x, x._lazy_clone()
+
+    same_as_cpu(program)
+
+
+def test_a_deep_copy_keeps_a_tensor_with_its_storage():
+    x = torch.zeros(4, dtype=torch.uint8, device="xla")
+    for order in (1, -1):
+        tensor, storage = copy.deepcopy([x, x.untyped_storage()][::order])[::order]
+        tensor.add_(3)
+        assert (storage.tolist(), x.tolist()) == ([3] * 4, [0] * 4)
+
+
+def test_an_op_runs_under_the_determinism_that_it_was_called_under():
+    x, source = torch.zeros(3, device="xla"), torch.ones(2, device="xla")
+    index = torch.tensor([1, 1]).to("xla")
+    for mode in (True, False):
+        x.put_(index, source, accumulate=True)
+        torch.use_deterministic_algorithms(mode)
+        assert "put" not in torch_xla._XLAC._get_xla_tensors_text([x])
+    assert x.tolist() == [0, 4, 0]

@@ -111,3 +111,28 @@ def test_a_sparse_update_leaves_the_table_on_the_device():
     met.clear_all()
     torch.optim.SGD(table.parameters(), 0.1).step()
     assert met.metric_data("InboundData") is None
+
+
+def test_an_empty_one_grows_in_place():
+    def program(device):
+        total, part = torch.zeros(5, 7).to_sparse().to(device), matrix(torch.sparse_coo).to(device)
+        return [total.add_(part).to_dense(), torch.zeros_like(part.to_sparse_csr()).to_dense()]
+
+    on_both(program)
+
+
+def test_views_of_complex_values_have_gradients():
+    def program(device):
+        x = torch.randn(3, dtype=torch.complex64).to(device).requires_grad_()
+        values = torch.sparse_coo_tensor([[0, 2, 2]], x, device=device).coalesce().values()
+        return torch.autograd.grad(values.real.square().sum(), x)
+
+    on_both(program)
+
+
+def test_invariants_are_checked():
+    values = torch.ones(2, device="xla")
+    options = {"size": (3,), "check_invariants": True, "is_coalesced": True, "device": "xla"}
+    assert torch.sparse_coo_tensor([[0, 2]], values, **options).is_coalesced()
+    with pytest.raises(RuntimeError, match="uncoalesced"):
+        torch.sparse_coo_tensor([[2, 0]], values, **options)

@@ -168,3 +168,10 @@ def test_unpooling_refuses_an_index_outside():
     x = torch.ones(1, 1, 1, 1, device="xla")
     with pytest.raises(RuntimeError, match="invalid max index: 4"):
         F.max_unpool2d(x, torch.full_like(x, 4, dtype=torch.long), 2).cpu()
+
+
+def test_pooling_one_volume_keeps_its_channels_last():
+    x = torch.randn(4, 4, 4, 3).permute(3, 0, 1, 2)
+    pooled = F.max_pool3d(x.to("xla"), 2)
+    assert pooled.stride() == F.max_pool3d(x, 2).stride()
+    assert torch.equal(pooled.cpu(), F.max_pool3d(x, 2))

@@ -22,6 +22,14 @@ def _new(original: Function, tensor: torch.Tensor, *args: Any, **kwargs: Any) ->
     return original(on_host, *args, **kwargs).to(tensor.device)
 
 
+def _map_on_host(original: Function, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """`apply_`, `map_` and `map2_` call Python for each element."""
+    if tensor.device.type != "xla":
+        return original(tensor, *args, **kwargs)
+    args, kwargs = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.cpu, (args, kwargs))
+    return tensor.copy_(original(tensor.cpu(), *args, **kwargs))
+
+
 def _let_flex_attention_run(module: Any) -> None:
     def validate(original: Function, query: torch.Tensor, key: Any, value: Any) -> None:
         if query.device.type != "xla":
@@ -113,6 +121,8 @@ def _rebuild_buckets_first(original: Function, self: Any, *args: Any, **kwargs: 
 
 def install() -> None:
     wrap("new", _new, torch.Tensor, is_checked=False)
+    for name in ("apply_", "map_", "map2_"):
+        wrap(name, _map_on_host, torch.Tensor, is_checked=False)
     for name in ("import_ir_module", "import_ir_module_from_buffer"):
         wrap(name, _load_script, torch._C, is_checked=False)
     wrap("_pre_forward", _rebuild_buckets_first, torch.nn.parallel.DistributedDataParallel)

@@ -7,7 +7,7 @@ import torch
 
 from torch_xla._compat import checkpointing, closed_lists, engine, storages, symbolic, transformer
 from torch_xla._compat.wrapping import Function, wrap
-from torch_xla._core import timeline, torch_module
+from torch_xla._core import pending, timeline, torch_module
 
 
 def _seed_too(original: Function, seed: int) -> None:
@@ -17,6 +17,15 @@ def _seed_too(original: Function, seed: int) -> None:
 
 def _with_xla(original: Function) -> list[str]:
     return [*original(), "xla"]
+
+
+def _set_determinism(original: Function, mode: bool, *args: Any, **kwargs: Any) -> None:
+    """Kernels and programs look at the setting when they run, not when they are recorded."""
+    try:
+        if mode != torch.are_deterministic_algorithms_enabled():
+            pending.finish()
+    finally:
+        original(mode, *args, **kwargs)
 
 
 def _compile_without_inductor(
@@ -33,6 +42,7 @@ def apply() -> None:
     torch._register_device_module("xla", torch_module)
     wrap("__call__", _compile_without_inductor, torch._TorchCompileInductorWrapper)
     wrap("_seed_custom_device", _seed_too, torch.random)
+    wrap("_set_deterministic_algorithms", _set_determinism, torch._C, is_checked=False)
     optimizers = sys.modules["torch.optim.optimizer"]
     wrap("_get_fused_kernels_supported_devices", _with_xla, optimizers)
     # Optimizers then loop over their parameters in C++, which halves the time to record them.

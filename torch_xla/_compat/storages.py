@@ -95,14 +95,14 @@ def _deepcopy_sharing_storage(
         return _deepcopy_subclass(tensor, memo)
     copy: torch.Tensor = original(tensor, memo)
     if is_new and is_plain_xla(tensor) and not tensor.is_conj() and not tensor.is_neg():
-        storages, key = memo.setdefault("torch_xla", {}), _XLAC._xla_get_tensor_id(tensor)
+        storages, key = memo.setdefault("torch", {}), tensor.untyped_storage()._cdata
         with torch.no_grad():
             if key not in storages:
                 count = tensor.untyped_storage().nbytes() // tensor.element_size()
                 is_whole = tensor.is_contiguous() and tensor.numel() == count
                 whole = copy if is_whole else tensor.as_strided((count,), (1,), 0).clone()
-                storages[key] = whole.untyped_storage(), tensor  # which keeps the key in use
-            copy.set_(storages[key][0], tensor.storage_offset(), tensor.size(), tensor.stride())
+                storages[key] = whole.untyped_storage()
+            copy.set_(storages[key], tensor.storage_offset(), tensor.size(), tensor.stride())
     return copy
 
 

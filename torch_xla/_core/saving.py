@@ -15,7 +15,7 @@ from torch_xla import _XLAC
 from torch_xla._compat import saving as compat
 from torch_xla._compat.dynamo import skip_frames_of
 from torch_xla._compat.wrapping import Function, wrap, wraps
-from torch_xla._core import imports, nested
+from torch_xla._core import imports, nested, pending
 
 # The storages that the current `torch.save` has read.
 _checked: contextvars.ContextVar[dict[int, Any] | None] = contextvars.ContextVar(
@@ -41,22 +41,13 @@ def _require_storage(storage: Any) -> None:
         checked[id(storage)] = storage
 
 
-def _can_wait() -> bool:
-    if _XLAC._is_forked() or _XLAC._is_capturing() or compat.is_inside_an_op():
-        return False
-    is_full_graph = _XLAC._exchange_full_graph(False)
-    _XLAC._exchange_full_graph(is_full_graph)
-    return not is_full_graph
-
-
 def _before_truncation(event: str, arguments: Any, is_over: Function = sys.is_finalizing) -> None:
     """In `with open(path, "wb") as file: torch.save(x, file)`, the save would come too late."""
     if event == "open" and not is_over() and arguments[2] & os.O_TRUNC and _XLAC._started():
         path = arguments[0]
         is_at_stake = not isinstance(path, int) and os.path.isfile(path) and os.path.getsize(path)
-        if is_at_stake and _can_wait():
-            for index in range(_XLAC._device_count()):
-                _XLAC._sync(index, True, False)
+        if is_at_stake:
+            pending.finish()
 
 
 @functools.cache

@@ -131,8 +131,9 @@ bool has_symbols(const at::Tensor& view) {
 
 /// Unlike `is_alias_of`, this accepts the wrappers of `torch.func`, which have no storage.
 bool share_storage(const at::Tensor& a, const at::Tensor& b) {
-  return a.unsafeGetTensorImpl()->unsafe_storage().is_alias_of(
-      b.unsafeGetTensorImpl()->unsafe_storage());
+  const c10::Storage& one = a.unsafeGetTensorImpl()->unsafe_storage();
+  const c10::Storage& other = b.unsafeGetTensorImpl()->unsafe_storage();
+  return one && other ? one.is_alias_of(other) : !one && !other && a.layout() == b.layout();
 }
 
 bool only_strides_differ(const at::Tensor& a, const at::Tensor& b) {

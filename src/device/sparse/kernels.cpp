@@ -36,7 +36,9 @@ void write_back(const Tensor& written, const Tensor& result, const Tensor& befor
   }
   const Tensor moved = result.to(written.device());
   Tensor values = values_of(moved);
-  if (values_of(result).is_set_to(values_of(before))) values = values_of(written).copy_(values);
+  if (values.sizes() == values_of(written).sizes() &&
+      values_of(result).is_set_to(values_of(before)))
+    values = values_of(written).copy_(values);
   if (written.is_sparse()) {
     written.sparse_resize_and_clear_(moved.sizes(), moved.sparse_dim(), moved.dense_dim());
     at::sparse::alias_into_sparse(written, moved._indices(), values);
@@ -103,9 +105,17 @@ void register_kernels() {
 }
 
 TORCH_LIBRARY_IMPL(aten, SparseCsrXLA, m) {
-  for (const char* name :
-       {"sparse_compressed_tensor.comp_plain_value", "_sparse_compressed_tensor_with_dims"})
+  for (const char* name : {"sparse_compressed_tensor.comp_plain_value",
+                           "_sparse_compressed_tensor_with_dims", "zeros_like"})
     m.impl(name, torch::CppFunction::makeFromBoxedFunction<on_host>());
+}
+
+// The parts of a sparse tensor are dense, and PyTorch checks those only on devices that it knows.
+TORCH_LIBRARY_IMPL(aten, XLA, m) {
+  for (const char* kind : {"coo", "compressed", "csr", "csc", "bsr", "bsc"}) {
+    m.impl(text("_validate_sparse_", kind, "_tensor_args").c_str(),
+           torch::CppFunction::makeFromBoxedFunction<on_host>());
+  }
 }
 
 }  // namespace lazuli::device::sparse
