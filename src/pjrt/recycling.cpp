@@ -12,6 +12,7 @@
 
 #include "base/machine.h"
 #include "base/metrics.h"
+#include "base/pages.h"
 #include "pjrt/client.h"
 #include "pjrt/imports.h"
 
@@ -21,7 +22,6 @@ namespace {
 constexpr size_t page = 4096;
 constexpr size_t huge_page = 2 << 20;
 constexpr size_t large = 128 << 10;
-constexpr size_t few_bytes = 20 << 20;
 constexpr size_t very_large = 32 << 20;
 
 /// The blocks are malloc's own, so one that is freed elsewhere does no harm.
@@ -32,9 +32,8 @@ class Spares {
     return spares;
   }
 
-  /// Null if none fits. As much is then given up, so that spares hardly raise the peak. The first
-  /// tier keeps a few, or a layer's two sizes would drive each other out in turn.
-  void* take(size_t size, bool for_program) {
+  /// Null if none fits. As much is then given up, so that spares hardly raise the peak.
+  void* take(size_t size) {
     std::unique_lock lock(mutex_);
     BySize::iterator fit;
     const auto has_fit = [&] {
@@ -43,11 +42,13 @@ class Spares {
     };
     // A program reports its end before it frees its temporaries, so the next may ask too early.
     // The wait is short beside the page faults of such a block.
-    if (for_program && size >= very_large
-            ? given_.wait_for(lock, std::chrono::milliseconds(2), has_fit)
-            : has_fit())
+    constexpr size_t bytes_in_a_millisecond = 2 << 20;
+    const bool is_expected = size <= last_given_ && last_given_ <= size + size / 8;
+    const std::chrono::milliseconds patience(is_expected ? size / bytes_in_a_millisecond : 2);
+    if (size >= very_large ? given_.wait_for(lock, patience, has_fit) : has_fit())
       return remove(fit);
-    shrink_to(std::max(bytes_ - std::min(size, bytes_), for_program ? 0 : few_bytes));
+    if (is_expected) last_given_ = 0;
+    shrink_to(bytes_ - std::min(size, bytes_));
     return nullptr;
   }
 
@@ -62,13 +63,14 @@ class Spares {
       return std::free(block);
     }
     bytes_ += size;
+    if (size >= very_large) last_given_ = size;
     shrink_to(most_bytes_);
     given_.notify_all();
   }
 
-  void clear() {
+  void give_up(size_t bytes) {
     const std::lock_guard lock(mutex_);
-    shrink_to(0);
+    shrink_to(bytes_ - std::min(bytes, bytes_));
   }
 
  private:
@@ -96,19 +98,21 @@ class Spares {
   std::list<Block> by_age_;
   BySize by_size_;
   size_t bytes_ = 0;
+  size_t last_given_ = 0;  // the size of a very large block, unless waiting for one was in vain
   size_t most_bytes_ = usable_memory() / 8;
 };
 
-template <bool ForProgram>
 int allocate(void** block, size_t alignment, size_t size) {
   if (size < large || alignment > page) return posix_memalign(block, alignment, size);
-  *block = Spares::get().take(size, ForProgram);
+  *block = Spares::get().take(size);
   if (*block != nullptr) return 0;
+  Pages::get().give_up(size);
   // What the interpreter freed in the first steps would otherwise stay resident beside this block.
-  if (ForProgram && size >= very_large) malloc_trim(0);
+  if (size >= very_large) malloc_trim(0);
   int error = posix_memalign(block, page, size);
   if (error != 0) {
-    Spares::get().clear();
+    Spares::get().give_up(SIZE_MAX);
+    Pages::get().give_up(SIZE_MAX);
     error = posix_memalign(block, page, size);
   }
   if (error == 0 && size >= 2 * huge_page) madvise(*block, size, MADV_HUGEPAGE);
@@ -125,16 +129,24 @@ void release(void* block) {
 }  // namespace
 
 void* take_block(size_t size) {
-  void* block = nullptr;
-  return allocate<false>(&block, page, size) == 0 ? block : nullptr;
+#if defined(__SANITIZE_ADDRESS__)
+  return nullptr;  // so that it sees the ends of each block
+#endif
+  Pages& pages = Pages::get();
+  if (void* const block = pages.take_spare(size)) return block;
+  // The few ops between two programs must not cost those their memory.
+  if (pages.mapped_bytes() > Pages::few_bytes) Spares::get().give_up(size);
+  return pages.take_new(size);
 }
 
-void give_block(void* block) { release(block); }
+void give_block(void* block) {
+  if (!in_forked_child()) Pages::get().give(block);
+}
 
 void recycle_large_blocks(const std::string& library_path) {
   Spares::get();  // it reads files, which has no place inside `free`
   // Spares that nothing takes would be a leak, so `free` is redirected only if the other is.
-  if (!redirect_import(library_path, "posix_memalign", reinterpret_cast<void*>(allocate<true>)) ||
+  if (!redirect_import(library_path, "posix_memalign", reinterpret_cast<void*>(allocate)) ||
       !redirect_import(library_path, "free", reinterpret_cast<void*>(release)))
     Counter::named("MemoryNotRecycled").add();
 }

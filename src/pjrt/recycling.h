@@ -11,7 +11,8 @@ namespace lazuli::pjrt {
 /// are only slower, and the counter MemoryNotRecycled says so.
 void recycle_large_blocks(const std::string& library_path);
 
-/// The first tier shares those blocks. Null if there is no memory.
+/// For the first tier. Each tier gives up its spares as the other needs more. Null if there is no
+/// memory.
 void* take_block(size_t size);
 void give_block(void* block);
 

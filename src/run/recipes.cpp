@@ -2,8 +2,6 @@
 
 #include <c10/core/CPUAllocator.h>
 
-#include <bit>
-
 #include "compile/borrowed.h"
 #include "cpu/recipes/recipe.h"
 #include "hlo/builder.h"
@@ -60,13 +58,11 @@ void add_recipe(trace::Signature& signature, const hlo::Values& operands,
   signature.recipe = cpu::write_recipe(given, results, overwrites);
 }
 
-// Sizes that are nearly equal come out the same, so that a block serves the next batch too.
 c10::Storage recycled_storage(int64_t bytes) {
   constexpr int64_t large = 128 << 10;
   constexpr int64_t too_large_to_keep = 64 << 20;
   if (bytes < large || bytes > too_large_to_keep) return trace::allocate_host(bytes);
-  const auto unit = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
-  void* const block = pjrt::take_block(kernels::round_up(bytes, unit));
+  void* const block = pjrt::take_block(bytes);
   if (block == nullptr) return trace::allocate_host(bytes);  // which words the error
   return {c10::Storage::use_byte_size_t(), static_cast<size_t>(bytes),
           c10::DataPtr(block, block, pjrt::give_block, c10::kCPU), c10::GetCPUAllocator(), true};

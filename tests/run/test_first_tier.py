@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -59,6 +60,21 @@ def test_narrow_elements_are_transposed(shape, dtype):
     by_recipes(
         lambda x: x.mT.contiguous(), torch.randint(-128, 128, shape).to(dtype), rtol=0, atol=0
     )
+
+
+@in_first_tier
+def test_large_results_of_any_size_share_spare_memory_and_keep_their_values():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+
+    source, kept, before = torch.zeros(1 << 20).to("xla"), {}, resident()
+    for number in range(600):
+        place, count = torch.randint(12, ()).item(), torch.randint(1 << 15, 1 << 20, ()).item()
+        kept[place] = source[:count] + number, number
+        torch_xla.sync(wait=True)
+        for tensor, value in kept.values() if number % 20 == 0 else ():
+            assert tensor.amin().item() == tensor.amax().item() == value
+    assert resident() - before < 100 << 20 or "asan" in os.environ.get("LD_PRELOAD", "")
 
 
 @in_first_tier

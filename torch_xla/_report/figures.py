@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from torch_xla._core import callers
 
@@ -81,6 +81,17 @@ def short_line(location: str) -> str:
     return f"{PurePath(found[4]).name}:{found[5]}, through {inner}" if found[4] else inner
 
 
+_Timed = TypeVar("_Timed", Calls, Stop)
+
+
+def _within(seconds: float, timed: list[_Timed]) -> list[_Timed]:
+    """Threads wait and work at the same time, so their times are scaled to fit the clock's."""
+    total = sum(each.seconds for each in timed)
+    if total <= seconds:
+        return timed
+    return [each._replace(seconds=each.seconds * seconds / total) for each in timed]
+
+
 class Figures:
     """`parts` add up to `seconds`. `ops` also count what ran beside Python."""
 
@@ -93,8 +104,6 @@ class Figures:
         self.slices: list[list[float]] = accounts["slices"]
         self.graphs: dict[str, int] = {why: n for why, n in accounts["graphs"].items() if n}
         self.counters = counters
-        self.calls = [Calls(*each) for each in accounts["calls"]]
-        self.stops = sorted((Stop(*each) for each in accounts["stops"]), key=lambda s: -s.seconds)
         self._updates = updates
 
         totals = dict(zip(ACTIVITIES, map(sum, zip(*self.slices, strict=True)), strict=True))
@@ -102,6 +111,9 @@ class Figures:
         starting = sum(each[0] for each in before)
         self.parts = {STARTING: starting, **totals, PYTHON: totals[PYTHON] - starting}
 
+        stops = _within(self.seconds - totals[PYTHON], [Stop(*each) for each in accounts["stops"]])
+        self.stops = sorted(stops, key=lambda stop: -stop.seconds)
+        self.calls = _within(self.seconds - starting, [Calls(*each) for each in accounts["calls"]])
         by_line = defaultdict(list)
         for each in self.calls:
             by_line[each.op, each.location].append(each)
