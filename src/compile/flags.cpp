@@ -34,6 +34,8 @@ pjrt::Options flags_for(const Target& target, Barriers barriers) {
   // XNNPACK, chosen on AMD's processors, packs a weight once and misses its updates in place.
   flags.try_emplace("xla_cpu_use_xnnpack", false);
   flags.try_emplace("xla_cpu_prefer_vector_width", int64_t{512});
+  // It gives products in 16 bits, which only portable programs have, a form that cannot be run.
+  if (target.kind != Target::Kind::cpu) disable_pass(flags, "transpose-folding");
   // It removes barriers before the program is scheduled, which undoes checkpointing.
   if (barriers != Barriers::none) disable_pass(flags, "cse_barrier_expander");
   // It hands small loops to an emitter that knows no barriers.

@@ -18,7 +18,8 @@ body { font: 15px/1.45 system-ui, sans-serif; max-width: 62em; margin: 2em auto;
 h2 { font-size: 1.1em; margin: 1.6em 0 .4em }
 table { border-collapse: collapse; width: 100% }
 td, th { text-align: left; vertical-align: top; padding: .2em .6em; border-top: 1px solid #8884 }
-td { overflow-wrap: anywhere }
+td:nth-child(3) { overflow-wrap: anywhere }
+span { white-space: nowrap }
 td:nth-child(-n+2), th:nth-child(-n+2) { text-align: right; white-space: nowrap; width: 4em }
 svg { width: 100%; font-size: 12px; fill: currentColor }
 i { display: inline-block; width: .8em; height: .8em; margin: 0 .3em 0 1em }
@@ -58,7 +59,8 @@ def _timeline(run: Figures) -> str:
         )
         areas.append(f'<path d="M0 {_HEIGHT}{edge}V{_HEIGHT}" fill="{colour}"/>')
     legend = " ".join(
-        f'<i style="background:{colour}"></i>{name}' for name, colour in _COLOURS.items()
+        f'<span><i style="background:{colour}"></i>{name}</span>'
+        for name, colour in _COLOURS.items()
     )
     return (
         f"{_chart('Timeline', ''.join(areas), '100%', '0', f'{run.seconds:.1f} s')}<p>{legend}</p>"
