@@ -22,7 +22,8 @@ class Lookahead {
   void take_turn() {
     for (int64_t left = in_a_turn_; left > 0 && lines_ > 0; --left) {
       __builtin_prefetch(line_ + place_, 0, 1);
-      if ((place_ += cache_line) < length_) continue;
+      place_ += cache_line;
+      if (place_ < length_) continue;
       place_ = 0;
       line_ += stride_;
       --lines_;
