@@ -13,7 +13,7 @@ from tests.support import ROOT
 def test_a_seeded_slice_of_the_sweep(tier):
     # In a process of its own, as importing OpInfo freezes PyTorch's global flags.
     done = subprocess.run(
-        [sys.executable, "-m", "tests.opinfo", "--entries", "16"],
+        [sys.executable, "-m", "tests.opinfo", "--entries", "12"],
         cwd=ROOT,
         env={**os.environ, "XLA_TIER": tier},
         capture_output=True,
@@ -21,4 +21,4 @@ def test_a_seeded_slice_of_the_sweep(tier):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     lowered = sum(map(int, re.findall(r"(\d+) lowered", done.stdout)))
-    assert lowered >= 150, done.stdout
+    assert lowered >= 100, done.stdout

@@ -306,7 +306,7 @@ def test_programs_use_as_many_threads_as_pytorch(tmp_path):
     source = """
         import json, os, torch, torch_xla
         x = torch.rand(512, 512)
-        want = (x @ x).sin().double().mm(x.double()).sum()
+        want = (x @ x).sin().double().mm(x.double()).float().sum()
         x = x.to('xla')
 
         def sleeps():
@@ -322,7 +322,7 @@ def test_programs_use_as_many_threads_as_pytorch(tmp_path):
             for turn in range(40):
                 if turn == 10:
                     before = sleeps()
-                torch.testing.assert_close((x @ x).sin().double().mm(x.double()).sum().cpu(), want,
+                torch.testing.assert_close((x @ x).sin().double().mm(x.double()).float().sum().cpu(), want,
                                            rtol=1e-2, atol=0)
             return sum(now > before[task] + 1 for task, now in sleeps().items())
 
