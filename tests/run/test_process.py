@@ -322,8 +322,8 @@ def test_programs_use_as_many_threads_as_pytorch(tmp_path):
             for turn in range(40):
                 if turn == 10:
                     before = sleeps()
-                torch.testing.assert_close((x @ x).sin().double().mm(x.double()).float().sum().cpu(), want,
-                                           rtol=1e-2, atol=0)
+                got = (x @ x).sin().double().mm(x.double()).float().sum().cpu()
+                torch.testing.assert_close(got, want, rtol=1e-2, atol=0)
             return sum(now > before[task] + 1 for task, now in sleeps().items())
 
         print(json.dumps([working(count) for count in (1, 4, 2, 1)]))
